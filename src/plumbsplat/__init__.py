@@ -1,0 +1,1 @@
+"""Fisheye photos to Gaussian splats and a mesh."""
