@@ -1,0 +1,37 @@
+"""A lens at a pose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from plumbsplat.sensors.lens import Lens
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """One view. `name` is its image's path under `images/`; `world_from_camera` is rigid, (4, 4) in float64."""
+
+    name: str
+    lens: Lens
+    world_from_camera: np.ndarray
+
+    @property
+    def position(self) -> np.ndarray:
+        """The centre of projection in the world, (3,)."""
+        return self.world_from_camera[:3, 3]
+
+    @property
+    def rotation(self) -> np.ndarray:
+        """World from camera, (3, 3): its columns are the camera's right, down and forward."""
+        return self.world_from_camera[:3, :3]
+
+    def sees(self, points_world: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """World points (..., 3) to pixels (..., 2), and whether each lands on a valid one (...), hidden or not.
+
+        Float32 points are handled in float32.
+        """
+        points = np.asarray(points_world)
+        precision = np.float32 if points.dtype == np.float32 else np.float64
+        pixels, ok = self.lens.project((points - self.position.astype(precision)) @ self.rotation.astype(precision))
+        return pixels, ok & self.lens.contains(pixels)
