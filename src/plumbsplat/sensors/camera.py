@@ -33,5 +33,8 @@ class Camera:
         """
         points = np.asarray(points_world)
         precision = np.float32 if points.dtype == np.float32 else np.float64
-        pixels, ok = self.lens.project((points - self.position.astype(precision)) @ self.rotation.astype(precision))
+        # Kept as (3, N), since NumPy is several times slower along an axis of three.
+        offsets = np.subtract(points.reshape(-1, 3).T, self.position.astype(precision)[:, None], order="C")
+        local = self.rotation.T.astype(precision) @ offsets
+        pixels, ok = self.lens.project(local.T.reshape(points.shape))
         return pixels, ok & self.lens.contains(pixels)

@@ -1,0 +1,8 @@
+"""Reading captures (posed photos, masks and sparse points) and reading and writing cameras."""
+
+from plumbsplat.capture.camera_file import CameraFile, read_cameras
+from plumbsplat.capture.capture import Capture, load_capture
+from plumbsplat.capture.colmap_text import write_colmap
+from plumbsplat.capture.photo import Photo
+
+__all__ = ["CameraFile", "Capture", "Photo", "load_capture", "read_cameras", "write_colmap"]

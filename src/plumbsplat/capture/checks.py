@@ -1,0 +1,79 @@
+"""Checks that the readers of COLMAP models and of our own JSON files share."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PureWindowsPath
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from plumbsplat.errors import InputError
+from plumbsplat.sensors import Camera
+
+Units = Literal["metres", "unknown"]
+VERSION = 1  # of capture.json and cameras.json
+
+
+def check_cameras(cameras: Sequence[Camera]) -> None:
+    """Refuse an empty list, poses that are not rigid, and names that cannot each be a file inside one folder."""
+    if not cameras:
+        raise InputError("it holds no posed images; pose them first, with COLMAP's mapper for instance")
+    counts = Counter(camera.name for camera in cameras)
+    for camera in cameras:
+        name = PureWindowsPath(camera.name)  # knows both separators, and drive letters
+        if name.anchor or ".." in name.parts or not name.parts or "\0" in camera.name:
+            raise InputError(f"image name {camera.name!r} leads out of the images folder; make it relative to that")
+        if counts[camera.name] > 1:
+            raise InputError(f"{camera.name} is listed {counts[camera.name]} times; keep one")
+        if not _is_rigid(camera.world_from_camera):
+            raise InputError(f"the pose of {camera.name} is not a finite rotation and translation; fix or remove it")
+
+
+def _is_rigid(pose: np.ndarray) -> bool:
+    if pose.shape != (4, 4) or not np.isfinite(pose).all() or (pose[3] != (0, 0, 0, 1)).any():
+        return False
+    rotation = pose[:3, :3]
+    return bool(np.abs(rotation.T @ rotation - np.eye(3)).max() < 1e-3 and np.linalg.det(rotation) > 0)
+
+
+@contextmanager
+def json_document(path: Path) -> Iterator[dict[str, Any]]:
+    """One of our versioned JSON files. Whatever goes wrong while its fields are read is reported against it."""
+    try:
+        document = json.loads(path.read_bytes())
+        if not isinstance(document, dict) or document.get("version") != VERSION:
+            raise InputError(f'it lacks "version": {VERSION}, so another tool or a newer plumbsplat wrote it; fix that')
+        yield document
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path and its permissions") from error
+    except KeyError as error:
+        raise InputError(f"{path}: the field {error} is missing; add it") from error
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{path}: {error}; correct the file or write it again") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def read_vector(document: dict[str, Any], key: str) -> np.ndarray:
+    vector = np.array(document[key], np.float64)
+    if vector.shape != (3,) or not np.isfinite(vector).all():
+        raise InputError(f'"{key}" is {document[key]}; give three finite numbers')
+    return vector
+
+
+def read_units(document: dict[str, Any]) -> Units:
+    units = document.get("units", "unknown")
+    if units not in get_args(Units):
+        raise InputError(f'"units" is {units!r}; write "metres" or "unknown"')
+    return units
+
+
+def read_up(document: dict[str, Any]) -> np.ndarray | None:
+    if document.get("up") is None:
+        return None
+    up = read_vector(document, "up")
+    if not up.any():
+        raise InputError('"up" is zero; give a direction, or leave it out')
+    return up / np.linalg.norm(up)

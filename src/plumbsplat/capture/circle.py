@@ -1,0 +1,131 @@
+"""Finding a fisheye's image circle from its photos.
+
+The mean photo is sampled along spokes from the principal point. Each spoke proposes the place where the picture gives
+way to lasting darkness, and there is a circle only if enough of the spokes that could show it agree on it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage, optimize
+
+from plumbsplat.capture.photo import Photo
+from plumbsplat.sensors import Circle, Lens
+
+MAX_PHOTOS = 16
+MAX_SIDE = 800  # pixels; larger photos are shrunk to this
+STEP = 0.25  # pixels between samples on a spoke
+EDGE_WIDTH = 0.012  # the scale on which edges are judged, as a share of the longer side
+BLACK = 2.0  # grey levels that count as noise when brightnesses are compared
+CONTRAST = 1.6  # how many times brighter the picture must be than what lies beyond it
+MIN_RADIUS = 0.8  # in focal lengths, about 45°: anything smaller is a lamp or a torch beam
+MAX_OFFSET = 0.25  # of the centre from the principal point, in radii
+MIN_SPOKES = 12
+
+_TURN = np.radians(np.arange(360))
+SPOKES = np.column_stack([np.cos(_TURN), np.sin(_TURN)])
+
+
+def find_circle(photos: Sequence[Photo]) -> Circle | None:
+    """The image circle of photos that share a lens, or None if they show none."""
+    lens = photos[0].camera.lens
+    scale = min(1, MAX_SIDE / max(lens.width, lens.height))
+    small = lens.resized(round(lens.width * scale), round(lens.height * scale))
+    picks = np.unique(np.linspace(0, len(photos) - 1, MAX_PHOTOS).round().astype(int))
+    brightness = sum(_brightness(photos[pick], small) for pick in picks) / len(picks)
+    return replace(small, circle=_find_in(np.asarray(brightness), small)).resized(lens.width, lens.height).circle
+
+
+def _brightness(photo: Photo, lens: Lens) -> np.ndarray:
+    rgb, _ = replace(photo, camera=replace(photo.camera, lens=lens), mask_path=None).read()
+    return rgb @ np.full(3, 1 / 3, np.float32)
+
+
+def _find_in(brightness: np.ndarray, lens: Lens) -> Circle | None:
+    width = max(2.0, EDGE_WIDTH * max(brightness.shape))
+    rough = _consensus(_dark_edges(brightness, lens, width), brightness.shape, lens, 0.75 * width)
+    if rough is None or not _is_dark_outside(brightness, rough, width):
+        return None
+    return _sharpen(brightness, rough, width)
+
+
+def _sample(brightness: np.ndarray, centre: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Brightness (spokes, radii) about a centre, and whether each sample is in the frame."""
+    points = centre + SPOKES[:, None] * radii[:, None]
+    values = ndimage.map_coordinates(brightness, [points[..., 1] - 0.5, points[..., 0] - 0.5], order=1, mode="nearest")
+    return values, _in_frame(points, brightness.shape)
+
+
+def _in_frame(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    x, y = points[..., 0], points[..., 1]
+    return (x > 1) & (x < shape[1] - 1) & (y > 1) & (y < shape[0] - 1)
+
+
+def _dark_edges(brightness: np.ndarray, lens: Lens, width: float) -> np.ndarray:
+    """For each spoke that has one, the point (N, 2) where brightness falls furthest and stays down."""
+    centre, span = np.array(lens.principal_point), round(width)
+    radii = MIN_RADIUS * min(lens.fx, lens.fy) + np.arange(-span, max(brightness.shape))
+    values, in_frame = _sample(brightness, centre, radii)
+    window = ndimage.uniform_filter1d(values, span, axis=1, origin=-(span // 2), mode="nearest")  # from here outwards
+    remaining, count = (np.cumsum(a[:, ::-1], axis=1)[:, ::-1] for a in (values * in_frame, in_frame))
+    beyond = np.maximum(window, remaining / np.maximum(count, 1))
+    contrast = (window[:, :-span] + BLACK) / (beyond[:, span:] + BLACK) * in_frame[:, span:]
+    edges = centre + SPOKES * radii[span:][contrast.argmax(axis=1), None]
+    return edges[contrast.max(axis=1) > CONTRAST]
+
+
+def _consensus(edges: np.ndarray, shape: tuple[int, ...], lens: Lens, tolerance: float) -> np.ndarray | None:
+    """The circle (x, y, radius) through most edge points, if they cover a third of what the frame shows of it."""
+    if len(edges) < MIN_SPOKES:
+        return None
+    triples = edges[np.random.default_rng(0).integers(len(edges), size=(500, 3))]
+    system = np.concatenate([2 * triples, np.ones((len(triples), 3, 1))], axis=2)  # 2p·c + (r² − |c|²) = |p|²
+    centres = (np.linalg.pinv(system) @ (triples**2).sum(axis=2, keepdims=True))[:, :2, 0]
+    radii = np.linalg.norm(triples[:, 0] - centres, axis=1)
+    agree = np.abs(np.linalg.norm(edges - centres[:, None], axis=2) - radii[:, None]) < tolerance
+    agree &= (np.linalg.norm(centres - lens.principal_point, axis=1) < MAX_OFFSET * radii)[:, None]
+    best = agree.sum(axis=1).argmax()
+    if agree[best].sum() < MIN_SPOKES:
+        return None
+    circle = _fit(edges[agree[best]], np.append(centres[best], radii[best]))
+    return circle if MIN_SPOKES <= _visible(circle, shape).sum() <= 3 * agree[best].sum() else None
+
+
+def _visible(circle: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Which spokes meet the circle inside the frame."""
+    return _in_frame(circle[:2] + circle[2] * SPOKES, shape)
+
+
+def _fit(points: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    def misfit(circle: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(points - circle[:2], axis=1) - circle[2]
+
+    return optimize.least_squares(misfit, guess, loss="soft_l1", f_scale=0.5).x
+
+
+def _is_dark_outside(brightness: np.ndarray, circle: np.ndarray, width: float) -> bool:
+    """Whether what lies outside, flare apart, is darker than the picture's rim."""
+    y, x = np.indices(brightness.shape) + 0.5
+    past = np.hypot(x - circle[0], y - circle[1]) - circle[2]
+    outside, rim = brightness[past > 0], brightness[(past > -3 * width) & (past < -width)]
+    return bool(outside.size and rim.size and np.median(rim) + BLACK > CONTRAST * (np.quantile(outside, 0.75) + BLACK))
+
+
+def _sharpen(brightness: np.ndarray, circle: np.ndarray, width: float) -> Circle:
+    """Centre the circle on the steepest fall, and draw it in to where that fall begins: at half its steepest."""
+    seen = _visible(circle, brightness.shape)
+    radii = circle[2] + np.arange(-1.5 * width, width / 2, STEP)
+    fall = _fall(brightness, circle[:2], radii)
+    steepest = ndimage.gaussian_filter1d(fall, 0.5 / STEP, axis=1).argmax(axis=1)
+    circle = _fit((circle[:2] + SPOKES * radii[steepest, None])[seen], circle)
+
+    radii = circle[2] + np.arange(-2 * width, width / 2, STEP)
+    profile = _fall(brightness, circle[:2], radii)[seen].sum(axis=0)
+    start = np.flatnonzero(profile[: profile.argmax()] < profile.max() / 2).max(initial=0)
+    return Circle(float(circle[0]), float(circle[1]), float(radii[start]))
+
+
+def _fall(brightness: np.ndarray, centre: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """How fast brightness falls outwards, (spokes, radii)."""
+    return -np.gradient(_sample(brightness, centre, radii)[0], axis=1)

@@ -1,0 +1,102 @@
+"""Reading a COLMAP model, text or binary, through pycolmap."""
+
+import tempfile
+import zlib  # noqa: F401  If pycolmap is loaded before the system's zlib, the next PNG saved corrupts the heap.
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from plumbsplat.capture.checks import check_cameras
+from plumbsplat.capture.colmap_binary import check_binary_model
+from plumbsplat.capture.colmap_text import tidy_text_model
+from plumbsplat.errors import InputError
+from plumbsplat.sensors import Camera, Lens, make_lens
+
+if TYPE_CHECKING:
+    import pycolmap
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Posed cameras in name order, the id of each one's rig frame, and the sparse points (N, 3)."""
+
+    cameras: tuple[Camera, ...]
+    frames: tuple[int, ...]
+    points: np.ndarray
+
+
+def read_model(path: Path) -> Model:
+    """The model in `sparse/0/` or `sparse/` under a folder, or in the folder itself."""
+    cameras_file = _find_cameras_file(path)
+    reconstruction = _load(cameras_file)
+    is_text = cameras_file.suffix == ".txt"
+    images = [image for image in reconstruction.images.values() if image.has_pose]
+    try:
+        lenses = {key: _lens(reconstruction.cameras[key]) for key in {image.camera_id for image in images}}
+    except InputError as error:
+        raise InputError(f"{cameras_file}: {error}") from error
+    try:
+        names = [(unquote(image.name) if is_text else image.name).replace("\\", "/") for image in images]
+        cameras = [Camera(name, lenses[it.camera_id], _pose(it)) for name, it in zip(names, images, strict=True)]
+        check_cameras(cameras)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{cameras_file.with_stem('images')}: an image name is not UTF-8; rename it") from error
+    except InputError as error:
+        raise InputError(f"{cameras_file.with_stem('images')}: {error}") from error
+    points = np.array([point.xyz for _, point in sorted(reconstruction.points3D.items())]).reshape(-1, 3)
+    order = sorted(range(len(names)), key=names.__getitem__)
+    return Model(
+        cameras=tuple(cameras[i] for i in order),
+        frames=tuple(images[i].frame_id for i in order),
+        points=points[np.isfinite(points).all(axis=1)],
+    )
+
+
+def _find_cameras_file(path: Path) -> Path:
+    if not path.is_dir():
+        raise InputError(f"{path}: no such folder; check the path")
+    for folder in (path / "sparse" / "0", path / "sparse", path):
+        for file in (folder / "cameras.bin", folder / "cameras.txt"):
+            if file.is_file():
+                return file
+    raise InputError(f"{path}: no cameras.bin or cameras.txt in sparse/0 or sparse; put the COLMAP model there")
+
+
+def _load(cameras_file: Path) -> "pycolmap.Reconstruction":
+    import pycolmap  # slow to load, and only readers need it
+
+    folder, reconstruction = cameras_file.parent, pycolmap.Reconstruction()
+    try:
+        if cameras_file.suffix == ".bin":
+            check_binary_model(folder)
+            reconstruction.read_binary(folder)
+        else:
+            with tempfile.TemporaryDirectory() as tidied:
+                tidy_text_model(folder, Path(tidied))
+                reconstruction.read_text(tidied)
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}; export the whole COLMAP model again") from error
+    except (ValueError, IndexError, RuntimeError) as error:
+        cause = " ".join(str(error).split())[:120]
+        raise InputError(f"{folder}: the model's files do not agree ({cause}); export it again") from error
+    return reconstruction
+
+
+def _lens(camera: "pycolmap.Camera") -> Lens:
+    return make_lens(camera.model.name, camera.width, camera.height, camera.params)
+
+
+def _pose(image: "pycolmap.Image") -> np.ndarray:
+    """World from camera, (4, 4), with the rig's mounting composed in. NaN if the model holds no true pose."""
+    camera_from_world = image.cam_from_world()
+    xyzw, translation = camera_from_world.rotation.quat, camera_from_world.translation
+    if not (np.isfinite([*xyzw, *translation]).all() and xyzw.any()):
+        return np.full((4, 4), np.nan)
+    pose = np.eye(4)
+    pose[:3, :3] = Rotation.from_quat(xyzw).as_matrix().T
+    pose[:3, 3] = -pose[:3, :3] @ translation
+    return pose

@@ -1,0 +1,98 @@
+"""COLMAP's text format: writing it, and tidying what other tools and people wrote so that pycolmap reads it right."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from plumbsplat.errors import InputError
+from plumbsplat.sensors import Camera, make_lens
+
+
+def write_colmap(folder: str | Path, cameras: Sequence[Camera], points: np.ndarray, colours: np.ndarray) -> None:
+    """Write a text model into `folder`, from points (N, 3) and their uint8 colours (N, 3). It has no image circles."""
+    ids = {lens: key for key, lens in enumerate(dict.fromkeys(camera.lens for camera in cameras), 1)}
+    images: list[tuple] = []
+    for key, camera in enumerate(cameras, 1):
+        wxyz = Rotation.from_matrix(camera.rotation.T).as_quat(scalar_first=True)
+        images += [(key, *wxyz, *(-camera.rotation.T @ camera.position), ids[camera.lens], camera.name), ()]
+    coloured = zip(np.asarray(points).tolist(), np.asarray(colours, np.uint8).tolist(), strict=True)
+    tables: dict[str, list[tuple]] = {
+        "cameras.txt": [(key, lens.model, lens.width, lens.height, *lens.params) for lens, key in ids.items()],
+        "images.txt": images,
+        "points3D.txt": [(key, *xyz, *rgb, 0) for key, (xyz, rgb) in enumerate(coloured, 1)],
+    }
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for name, rows in tables.items():
+        Path(folder, name).write_text("".join(" ".join(map(str, row)) + "\n" for row in rows), encoding="utf-8")
+
+
+def tidy_text_model(source: Path, target: Path) -> None:
+    """Copy a text model in the strict form that pycolmap needs, without observations and with URL-quoted names.
+
+    Left alone, pycolmap drops every second image if the empty observation lines were stripped, cuts names at a space,
+    and reports a bad value without its file or line.
+    """
+    _copy(source / "cameras.txt", target, _tidy_camera)
+    _copy(source / "images.txt", target, _tidy_image)
+    (target / "points3D.txt").touch()
+    if (source / "points3D.txt").exists():
+        _copy(source / "points3D.txt", target, _tidy_point)
+    if (source / "rigs.txt").exists() or (source / "frames.txt").exists():
+        _copy(source / "rigs.txt", target, _tidy_spaces)
+        _copy(source / "frames.txt", target, _tidy_spaces)
+
+
+def _copy(source: Path, folder: Path, tidy: Callable[[str], str]) -> None:
+    with source.open(encoding="utf-8-sig") as lines, (folder / source.name).open("w", encoding="utf-8") as copy:
+        try:
+            for number, line in enumerate(map(str.strip, lines), 1):  # noqa: B007
+                if line and not line.startswith("#"):
+                    copy.write(tidy(line) + "\n")
+        except UnicodeDecodeError as error:
+            raise InputError(f"{source}: not UTF-8 text; save it as UTF-8") from error
+        except ValueError as error:
+            raise InputError(f"{source}, line {number}: {error}; correct or remove that line") from error
+        except InputError as error:
+            raise InputError(f"{source}, line {number}: {error}") from error
+
+
+def _split(line: str, layout: str) -> list[str]:
+    """One field for each word of the layout; the last takes the rest of the line."""
+    count = layout.count(" ") + 1
+    fields = line.split(maxsplit=count - 1)
+    if len(fields) < count:
+        raise ValueError(f"expected {layout}")
+    return fields
+
+
+def _finite(fields: list[str]) -> str:
+    if not all(math.isfinite(float(field)) for field in fields):
+        raise ValueError(f"{' '.join(fields)} is not finite")
+    return " ".join(fields)
+
+
+def _tidy_spaces(line: str) -> str:
+    return " ".join(line.split())
+
+
+def _tidy_camera(line: str) -> str:
+    key, model, width, height, params = _split(line, "CAMERA_ID MODEL WIDTH HEIGHT PARAMS")
+    make_lens(model, int(width), int(height), map(float, params.split()))
+    return f"{int(key)} {model} {width} {height} {_tidy_spaces(params)}"
+
+
+def _tidy_image(line: str) -> str:
+    if re.fullmatch(r"[-+.\deE\s]+", line) and len(line.split()) % 3 == 0:  # observations: X Y POINT3D_ID, ...
+        return "#"
+    key, *pose, camera, name = _split(line, "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME")
+    return f"{int(key)} {_finite(pose)} {int(camera)} {quote(name)}\n"
+
+
+def _tidy_point(line: str) -> str:
+    key, *xyz, _ = _split(line, "POINT3D_ID X Y Z COLOUR")
+    return f"{int(key)} {_finite(xyz)} 0 0 0 0"
