@@ -1,0 +1,78 @@
+"""A set of 3D Gaussians, in the parameters that 3DGS files store."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+SH_DC = 0.28209479177387814
+"""The constant spherical harmonic, 1 / (2 √π): a plain colour c is stored as (c - 0.5) / SH_DC."""
+
+_ROW_SHAPES = {"positions": (3,), "log_scales": (3,), "wxyz": (4,), "opacity_logits": (), "harmonics": (16, 3)}
+
+
+@dataclass(frozen=True, eq=False)
+class Splats:
+    """N Gaussians. Arrays are converted to contiguous float32, and `origin` to float64.
+
+    Attributes:
+        positions: (N, 3) centres, relative to `origin`.
+        log_scales: (N, 3) logarithms of the standard deviations along each Gaussian's own axes.
+        wxyz: (N, 4) quaternions from those axes to the world's, of any length. Zero means no rotation.
+        opacity_logits: (N,) peak opacities, before the sigmoid.
+        harmonics: (N, 16, 3) coefficients in the 3DGS basis; colour = max(0, SH + 0.5).
+            (N, 1, 3), (N, 4, 3) and (N, 9, 3) are padded with zeros.
+        origin: (3,) the world point that `positions` are measured from, so that float32 can hold map coordinates.
+    """
+
+    positions: np.ndarray
+    log_scales: np.ndarray
+    wxyz: np.ndarray
+    opacity_logits: np.ndarray
+    harmonics: np.ndarray
+    origin: np.ndarray = field(default_factory=lambda: np.zeros(3))
+
+    def __post_init__(self) -> None:
+        for name, row_shape in _ROW_SHAPES.items():
+            array = np.ascontiguousarray(getattr(self, name), dtype=np.float32)
+            if name == "harmonics" and array.shape[1:] in ((1, 3), (4, 3), (9, 3)):
+                array = np.pad(array, ((0, 0), (0, 16 - array.shape[1]), (0, 0)))
+            object.__setattr__(self, name, array)
+            if array.shape != (expected := (len(self), *row_shape)):
+                raise ValueError(f"{name} has shape {array.shape}, expected {expected}")
+        object.__setattr__(self, "origin", np.array(self.origin, dtype=np.float64))
+        if self.origin.shape != (3,):
+            raise ValueError(f"origin has shape {self.origin.shape}, expected (3,)")
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def scales(self) -> np.ndarray:
+        """(N, 3) standard deviations."""
+        return np.exp(self.log_scales)
+
+    @property
+    def opacities(self) -> np.ndarray:
+        """(N,) peak opacities, from 0 to 1."""
+        return np.exp(-np.logaddexp(0, -self.opacity_logits))  # a sigmoid that cannot overflow
+
+    @property
+    def rotations(self) -> np.ndarray:
+        """(N, 3, 3) matrices whose columns are each Gaussian's axes in the world."""
+        from scipy.spatial.transform import Rotation  # takes longer to import than most files take to read
+
+        wxyz = self.wxyz.astype(np.float64)
+        wxyz[~wxyz.any(axis=1), 0] = 1
+        return Rotation.from_quat(wxyz, scalar_first=True).as_matrix().astype(np.float32)
+
+    def take(self, rows: np.ndarray | slice | list[int]) -> Splats:
+        """The Gaussians that `rows` selects: indices, an (N,) mask or a slice."""
+        return replace(self, **{name: getattr(self, name)[rows] for name in _ROW_SHAPES})
+
+    def about(self, origin: ArrayLike) -> Splats:
+        """The same Gaussians in the same places, with `positions` measured from another (3,) origin."""
+        origin = np.asarray(origin, dtype=np.float64)
+        return replace(self, positions=self.positions + (self.origin - origin), origin=origin)
