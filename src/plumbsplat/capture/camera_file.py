@@ -60,7 +60,7 @@ class CameraFile:
 def read_cameras(path: str | Path) -> tuple[Camera, ...]:
     """The cameras of a `cameras.json`, a run folder, a COLMAP model folder or a capture. No image is opened."""
     path = Path(path)
-    if path.is_file():
+    if path.suffix == ".json" or path.is_file():
         return CameraFile.read(path).cameras
     if (path / "cameras.json").is_file():
         return CameraFile.read(path / "cameras.json").cameras
@@ -85,4 +85,4 @@ def _read_lens(entry: dict[str, Any]) -> Lens:
 def _read_camera(entry: dict[str, Any], lenses: list[Lens]) -> Camera:
     if entry["lens"] not in range(len(lenses)):
         raise InputError(f"{entry['name']} has lens {entry['lens']!r}; give an index from 0 to {len(lenses) - 1}")
-    return Camera(entry["name"], lenses[entry["lens"]], np.array(entry["world_from_camera"], np.float64))
+    return Camera(entry["name"], lenses[int(entry["lens"])], np.array(entry["world_from_camera"], np.float64))

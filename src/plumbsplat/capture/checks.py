@@ -44,10 +44,12 @@ def json_document(path: Path) -> Iterator[dict[str, Any]]:
     try:
         document = json.loads(path.read_bytes())
         if not isinstance(document, dict) or document.get("version") != VERSION:
-            raise InputError(f'it lacks "version": {VERSION}, so another tool or a newer plumbsplat wrote it; fix that')
+            raise InputError(f'it lacks "version": {VERSION}; add that, unless another tool or version wrote it')
         yield document
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path and its permissions") from error
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: not valid JSON ({error}); correct it") from error
     except KeyError as error:
         raise InputError(f"{path}: the field {error} is missing; add it") from error
     except (TypeError, ValueError, OverflowError) as error:
@@ -64,7 +66,9 @@ def read_vector(document: dict[str, Any], key: str) -> np.ndarray:
 
 
 def read_units(document: dict[str, Any]) -> Units:
-    units = document.get("units", "unknown")
+    units: Any = document.get("units") or "unknown"
+    if units == "meters":
+        return "metres"
     if units not in get_args(Units):
         raise InputError(f'"units" is {units!r}; write "metres" or "unknown"')
     return units

@@ -116,9 +116,10 @@ def _sharpen(brightness: np.ndarray, circle: np.ndarray, width: float) -> Circle
     """Centre the circle on the steepest fall, and draw it in to where that fall begins: at half its steepest."""
     seen = _visible(circle, brightness.shape)
     radii = circle[2] + np.arange(-1.5 * width, width / 2, STEP)
-    fall = _fall(brightness, circle[:2], radii)
-    steepest = ndimage.gaussian_filter1d(fall, 0.5 / STEP, axis=1).argmax(axis=1)
-    circle = _fit((circle[:2] + SPOKES * radii[steepest, None])[seen], circle)
+    fall = ndimage.gaussian_filter1d(_fall(brightness, circle[:2], radii), 0.5 / STEP, axis=1)
+    steepest = fall.max(axis=1)
+    seen &= steepest >= np.quantile(np.abs(steepest[seen]), 0.75) / 5  # a dark mount at the rim leaves only noise
+    circle = _fit((circle[:2] + SPOKES * radii[fall.argmax(axis=1), None])[seen], circle)
 
     radii = circle[2] + np.arange(-2 * width, width / 2, STEP)
     profile = _fall(brightness, circle[:2], radii)[seen].sum(axis=0)

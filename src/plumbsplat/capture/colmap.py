@@ -30,7 +30,7 @@ class Model:
 
 
 def read_model(path: Path) -> Model:
-    """The model in `sparse/0/` or `sparse/` under a folder, or in the folder itself."""
+    """The model in `sparse/0/` or `sparse/` under a folder, or in the folder itself or its `0/`."""
     cameras_file = _find_cameras_file(path)
     reconstruction = _load(cameras_file)
     is_text = cameras_file.suffix == ".txt"
@@ -59,7 +59,7 @@ def read_model(path: Path) -> Model:
 def _find_cameras_file(path: Path) -> Path:
     if not path.is_dir():
         raise InputError(f"{path}: no such folder; check the path")
-    for folder in (path / "sparse" / "0", path / "sparse", path):
+    for folder in (path / "sparse" / "0", path / "sparse", path, path / "0"):
         for file in (folder / "cameras.bin", folder / "cameras.txt"):
             if file.is_file():
                 return file

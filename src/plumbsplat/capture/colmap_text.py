@@ -1,7 +1,6 @@
 """COLMAP's text format: writing it, and tidying what other tools and people wrote so that pycolmap reads it right."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -87,7 +86,8 @@ def _tidy_camera(line: str) -> str:
 
 
 def _tidy_image(line: str) -> str:
-    if re.fullmatch(r"[-+.\deE\s]+", line) and len(line.split()) % 3 == 0:  # observations: X Y POINT3D_ID, ...
+    fields = line.split()
+    if len(fields) % 3 == 0 and "".join(fields[2::3]).replace("-", "").isdigit():  # observations: X Y POINT3D_ID, ...
         return "#"
     key, *pose, camera, name = _split(line, "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME")
     return f"{int(key)} {_finite(pose)} {int(camera)} {quote(name)}\n"

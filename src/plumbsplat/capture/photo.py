@@ -34,8 +34,7 @@ class Photo:
             rgb, usable = np.array(_resized_rgb(image, size)), _opaque(image, size)
         if self.mask_path is not None:
             with _opened(self.mask_path) as mask:
-                values = mask if _is_deep(mask) or mask.mode in ("1", "L") else mask.convert("RGBA").convert("L")
-                usable &= _resized_flags(np.asarray(values) != 0, size) & _opaque(mask, size)
+                usable &= _resized_flags(_nonzero(mask), size) & _opaque(mask, size)
         return rgb, usable
 
 
@@ -74,6 +73,12 @@ def _resized_rgb(image: Image.Image, size: Size) -> Image.Image:
     elif image.has_transparency_data:
         image = image.convert("RGBA")
     return image.convert("RGB").resize(size, Image.Resampling.BICUBIC, box=draft[1] if draft else None)
+
+
+def _nonzero(mask: Image.Image) -> np.ndarray:
+    if _is_deep(mask) or mask.mode in ("1", "L"):
+        return np.asarray(mask) != 0
+    return np.asarray(mask.convert("RGBA"))[..., :3].max(axis=2) != 0
 
 
 def _opaque(image: Image.Image, size: Size) -> np.ndarray:

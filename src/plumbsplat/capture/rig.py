@@ -9,6 +9,7 @@ import numpy as np
 
 from plumbsplat.sensors import Camera
 
+MAX_CAMERAS = 64  # with more folders than this, they are stops or days rather than the cameras of a rig
 MAX_TURN = math.radians(2)  # how much two rigidly joined cameras may seem to turn against each other
 MAX_SLIP = 0.25  # and to shift, as a share of the usual distance between stops
 
@@ -30,7 +31,7 @@ def _infer_stops(cameras: Sequence[Camera]) -> list[tuple[str, str]]:
     for (folder, file), camera in zip(places, cameras, strict=True):
         tracks[folder][file] = camera
     leader = {folder: folder for folder in tracks}
-    for first, second in combinations(tracks, 2):
+    for first, second in combinations(tracks, 2) if len(tracks) <= MAX_CAMERAS else ():
         if leader[second] == second and _move_together(tracks[first], tracks[second]):
             leader[second] = leader[first]
     return [(leader[folder], file) for folder, file in places]

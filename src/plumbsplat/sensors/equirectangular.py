@@ -1,7 +1,7 @@
 """The full-sphere panorama."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -27,7 +27,7 @@ class Equirectangular(Lens):
         return float(self.width), float(self.height)
 
     def resized(self, width: int, height: int) -> Self:
-        return self.of_size(width, height)
+        return replace(self.of_size(width, height), circle=super().resized(width, height).circle)
 
     def _to_plane(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Triple:
         off_pole = np.sqrt(x * x + z * z)
