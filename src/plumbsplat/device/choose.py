@@ -1,0 +1,110 @@
+"""Choosing the device and starting Quadrants on it."""
+
+import contextlib
+import ctypes
+import ctypes.util
+import hashlib
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import quadrants as qd
+
+from plumbsplat.errors import InputError
+
+_BACK_ENDS = {"cuda": qd.cuda, "metal": qd.metal, "amd": qd.amdgpu, "vulkan": qd.vulkan, "cpu": qd.cpu}
+_SOFTWARE = 4  # VK_PHYSICAL_DEVICE_TYPE_CPU
+
+
+@dataclass(frozen=True, eq=False)
+class Device:
+    """A started back end. Arrays belong to the `Device` object they were made under, and die with it."""
+
+    name: str
+    lanes: int
+    """Values that one thread computes at once: a whole packet on a CPU, one on a GPU."""
+    threads: int
+    """CPU threads that this process may use."""
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.name != "cpu"
+
+    def __str__(self) -> str:
+        return self.name if self.is_gpu else f"cpu ({self.threads} threads)"
+
+
+_current: Device | None = None
+
+
+def current_device() -> Device:
+    """The device in use; the best one if none was chosen yet."""
+    return _current or use_device("auto")
+
+
+def use_device(name: str = "auto", *, lanes: int | None = None) -> Device:
+    """Compute on `name` from now on. `auto` keeps the device in use, or takes a real GPU, else the CPU.
+
+    `lanes` is for benchmarks, which compare the CPU's vectorised build with its one-lane build.
+    """
+    global _current
+    if name != "auto" and name not in _BACK_ENDS:
+        raise InputError(f"There is no device called '{name}'. Use auto, {', '.join(_BACK_ENDS)}.")
+    if _current and name in ("auto", _current.name) and lanes in (None, _current.lanes):
+        return _current
+    _current = None
+    for candidate in _candidates() if name == "auto" else [name]:
+        with contextlib.suppress(RuntimeError):
+            _current = _start(candidate, lanes)
+            return _current
+    raise InputError(f"No {name} GPU was found. Install its driver, or use --device auto or --device cpu.")
+
+
+def _candidates() -> Iterator[str]:
+    return (name for name in _BACK_ENDS if name != "vulkan" or _vulkan_has_hardware())
+
+
+def _start(name: str, lanes: int | None) -> Device:
+    on_cpu = name == "cpu"
+    threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()
+    with contextlib.redirect_stdout(io.StringIO()):
+        qd.init(
+            arch=_BACK_ENDS[name],
+            enable_fallback=False,
+            log_level=qd.CRITICAL,
+            offline_cache_file_path=str(_kernel_cache()),
+            unrolling_limit=0,  # silences a warning
+            cpu_max_num_threads=threads,
+            make_cpu_multithreading_loop=False,  # threads take blocks of a loop as they come free
+            real_matrix_scalarize=not on_cpu,  # on a CPU, arithmetic on a vector is then SIMD
+        )
+    return Device(name, lanes or (32 if on_cpu else 1), threads)
+
+
+def _kernel_cache() -> Path:
+    """Quadrants keys its cache on kernels' source but not on the constants they name, so those key the folder."""
+    layouts = sorted(Path(__file__).parents[1].glob("*/layout.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in layouts)).hexdigest()[:12]
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plumbsplat" / digest
+
+
+def _vulkan_has_hardware() -> bool:
+    """Whether Vulkan offers more than a software rasteriser, which is far slower than our CPU build."""
+    library = ctypes.util.find_library("vulkan") or ctypes.util.find_library("vulkan-1")
+    if library is None:
+        return False
+    vulkan, instance = ctypes.CDLL(library), ctypes.c_void_p()
+    create_info = (ctypes.c_uint32 * 16)(1)  # VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, all else zero
+    if vulkan.vkCreateInstance(create_info, None, ctypes.byref(instance)) != 0:
+        return False
+    count, devices, properties = ctypes.c_uint32(16), (ctypes.c_void_p * 16)(), (ctypes.c_uint32 * 1024)()
+    vulkan.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), devices)
+    kinds = set()
+    for device in filter(None, devices):
+        vulkan.vkGetPhysicalDeviceProperties(ctypes.c_void_p(device), properties)
+        kinds.add(properties[4])
+    vulkan.vkDestroyInstance(instance, None)
+    return bool(kinds - {_SOFTWARE})

@@ -1,0 +1,130 @@
+"""Each tile's list of the Gaussians that its rays may reach, nearest first. A thread a Gaussian, then an entry.
+
+A Gaussian is listed unless a test proves that it is missed, and an entry has a bit for each packet of the tile.
+Entries are scattered into bins of tile and distance, then ranked within their bin. That sort needs nothing from
+the device but atomics, and its result does not depend on their order.
+"""
+
+from dataclasses import dataclass
+
+import quadrants as qd
+
+from plumbsplat.device import Floats, Ints
+from plumbsplat.device.scan import scan
+from plumbsplat.device.simd import Static, Value
+from plumbsplat.render.algebra import read3
+from plumbsplat.render.layout import Draw, Size, Support
+from plumbsplat.render.prepare import Prepared, Sight
+from plumbsplat.render.tree import Tree, children_in_cone, children_reached
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Pairs of a prepared row and a tile, in the order of rows."""
+
+    starts: Ints
+    """(rows + 1,): each row's first entry."""
+    rows: Ints
+    bins: Ints
+    masks: Ints
+    places: Ints
+    """Where it is in the lists, or -1 if it reaches none of the tile's packets."""
+    count: qd.i32
+
+
+@dataclass(frozen=True)
+class Lists:
+    """The tiles' entries, end to end."""
+
+    starts: Ints
+    """(tiles × bins_per_tile + 1,): each bin's first place."""
+    rows: Ints
+    masks: Ints
+    nears: Floats
+    """No hit on this Gaussian is nearer."""
+    bins_per_tile: qd.i32
+
+
+@qd.func
+def _visit_tiles(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries, row: Value, write: Static) -> Value:
+    """Count a row's tiles; with `write`, also enter each in `entries.bins`."""
+    at, count = row * Support.WIDTH, 0
+    if prepared.supports[at + Support.NEAR] >= 0:
+        origin = prepared.pairs[row // Size.CLUSTER] // sight.clusters
+        axis = read3(prepared.supports, at + Support.AXIS)
+        cos, sin = prepared.supports[at + Support.COS], prepared.supports[at + Support.SIN]
+        for root in range(tree.roots[origin], tree.roots[origin + 1]):
+            regions = children_in_cone(tree, root, axis, cos, sin)
+            while regions != 0:
+                region = tree.first[root] + qd.math.ffs(regions) - 1
+                regions &= regions - 1
+                tiles = children_reached(tree, region, prepared.supports, row)
+                if qd.static(write):
+                    while tiles != 0:
+                        entry = entries.starts[row] + count
+                        entries.rows[entry], entries.bins[entry] = row, tree.first[region] + qd.math.ffs(tiles) - 1
+                        tiles, count = tiles & (tiles - 1), count + 1
+                else:
+                    count += qd.math.popcnt(tiles)
+    return count
+
+
+@qd.kernel(fastcache=True)
+def count_entries(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries, totals: Ints) -> None:
+    """Fill `entries.starts` alone, and put the number of entries in `totals[0]`."""
+    qd.loop_config(block_dim=256)
+    for row in range(prepared.rows):
+        entries.starts[row] = _visit_tiles(tree, sight, prepared, entries, row, False)
+    scan(entries.starts, prepared.rows)
+    totals[0] = entries.starts[prepared.rows]
+
+
+@qd.kernel(fastcache=True)
+def admit(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries, lists: Lists) -> None:
+    """Fill the entries, with their places counted within their bins, and count the bins."""
+    qd.loop_config(block_dim=1024)
+    for target in range(tree.tiles * lists.bins_per_tile):
+        lists.starts[target] = 0
+    qd.loop_config(block_dim=256)
+    for row in range(prepared.rows):
+        if entries.starts[row + 1] > entries.starts[row]:
+            _visit_tiles(tree, sight, prepared, entries, row, True)
+    # Bins are finest near a typical distance, which matters only for speed.
+    logs, samples = 0.0, qd.min(entries.count, 64)
+    qd.loop_config(serialize=True)
+    for k in range(samples):
+        row = entries.rows[k * qd.max(entries.count >> 6, 1)]
+        logs += qd.log(prepared.draws[row * Draw.WIDTH + Draw.RANGE])
+    typical = qd.exp(logs / qd.max(samples, 1))
+    qd.loop_config(block_dim=256)
+    for entry in range(entries.count):
+        row, tile = entries.rows[entry], entries.bins[entry]
+        mask, near = (
+            children_reached(tree, tile, prepared.supports, row),
+            prepared.supports[row * Support.WIDTH + Support.NEAR],
+        )
+        depth = qd.i32(lists.bins_per_tile * (1 - typical / (near + typical)))
+        target = tile * lists.bins_per_tile + qd.max(qd.min(depth, lists.bins_per_tile - 1), 0)
+        entries.masks[entry], entries.bins[entry], entries.places[entry] = mask, target, -1
+        if mask != 0:
+            entries.places[entry] = qd.atomic_add(lists.starts[target], 1)
+
+
+@qd.kernel(fastcache=True)
+def sort_entries(tree: Tree, prepared: Prepared, entries: Entries, lists: Lists, binned: Ints, nears: Floats) -> None:
+    """An entry's place is the count of those in its bin that are nearer, or as near and of a lower row."""
+    scan(lists.starts, tree.tiles * lists.bins_per_tile)
+    qd.loop_config(block_dim=1024)
+    for entry in range(entries.count):
+        if entries.places[entry] >= 0:
+            at = lists.starts[entries.bins[entry]] + entries.places[entry]
+            binned[at], nears[at] = entry, prepared.supports[entries.rows[entry] * Support.WIDTH + Support.NEAR]
+    qd.loop_config(block_dim=256)
+    for at in range(lists.starts[tree.tiles * lists.bins_per_tile]):
+        entry, near = binned[at], nears[at]
+        target = entries.bins[entry]
+        place = lists.starts[target]
+        for other in range(lists.starts[target], lists.starts[target + 1]):
+            place += qd.select((nears[other] < near) | ((nears[other] == near) & (binned[other] < entry)), 1, 0)
+        lists.rows[place], lists.masks[place], lists.nears[place] = entries.rows[entry], entries.masks[entry], near
+        entries.places[entry] = place

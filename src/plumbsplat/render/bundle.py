@@ -1,0 +1,135 @@
+"""Bundles: rays from one or many origins, packed for the kernels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import quadrants as qd
+
+from plumbsplat.device import Floats, Ints, Lanes, download, lanes, upload
+from plumbsplat.render.footprint import footprint_table
+from plumbsplat.render.layout import Foot, Limit, Ray, Size
+from plumbsplat.render.sphere import unfold
+from plumbsplat.render.tree import Tree, grow_tree, runs
+from plumbsplat.sensors import Lens
+
+_PACKET = (4, 8)
+_TILE = (8, 4)
+_REGION = (4, 8)
+"""Rows and columns of pixels in a packet, of packets in a tile, and of tiles in a region."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Directions are in the sensor's frame, so one bundle serves every pose."""
+
+    rays: Lanes
+    """(packets, Ray.WIDTH, 32)."""
+    tree: Tree
+    sources: np.ndarray
+    """(packets, 32): which of the caller's rays or pixels each lane holds, or -1."""
+    count: int
+    """Of the caller's rays or pixels."""
+    origins: int
+    footprints: Floats
+    footprint_side: int
+    widest_blur: float
+    """The largest standard deviation of a footprint, in radians."""
+
+    @property
+    def packets(self) -> int:
+        return len(self.sources)
+
+    def pack(self, values: np.ndarray) -> np.ndarray:
+        """(count, C) in the caller's order to (packets, C, 32), with zero in empty lanes."""
+        return np.where(self.sources[..., None] >= 0, values[self.sources], 0).transpose(0, 2, 1)
+
+    def unpack(self, array: Lanes, width: int, channels: slice) -> np.ndarray:
+        """Some channels of (packets, width, 32) to (count, C) in the caller's order, with zero where no ray is."""
+        columns = slice(channels.start * Size.PACKET, channels.stop * Size.PACKET)
+        packed = download(array, self.packets, width * Size.PACKET, columns=columns)
+        values = np.zeros((self.count + 1, channels.stop - channels.start), np.float32)
+        values[self.sources] = packed.reshape(self.packets, -1, Size.PACKET).transpose(0, 2, 1)
+        return values[:-1]
+
+
+def lens_bundle(lens: Lens) -> Bundle:
+    """A ray for each valid pixel, with the lens's footprint. The caller's order is the image's, row by row."""
+    directions, valid = lens.rays()
+    pixels = np.where(valid, np.arange(valid.size, dtype=np.int32).reshape(valid.shape), -1)
+    cell = np.prod([_PACKET, _TILE, _REGION], axis=0)
+    pixels = np.pad(
+        pixels, [(0, -size % step) for size, step in zip(valid.shape, cell, strict=True)], constant_values=-1
+    )
+    shape = (-1, _REGION[0], _TILE[0], _PACKET[0], pixels.shape[1] // cell[1], _REGION[1], _TILE[1], _PACKET[1])
+    sources = pixels.reshape(shape).transpose(0, 4, 1, 5, 2, 6, 3, 7).reshape(-1, Size.PACKET)
+    used = (sources >= 0).any(axis=1)
+    used[0] |= not used.any()
+    tiles = np.flatnonzero(used) // Size.PACKET
+    tile_starts = runs(tiles)
+    regions = tiles[tile_starts[:-1]] // Size.PACKET
+    rays = np.column_stack([directions.reshape(-1, 3), np.broadcast_to(np.float32([Limit.FAR, 0]), (valid.size, 2))])
+    return _bundle(rays, sources[used], (tile_starts, regions, np.zeros_like(regions)), lens)
+
+
+def ray_bundle(
+    directions: np.ndarray,
+    *,
+    origin_of: np.ndarray | None = None,
+    far: np.ndarray | float = np.inf,
+    mark: np.ndarray | float = 0.0,
+) -> Bundle:
+    """Any rays: unit `directions` (R, 3), R ≥ 1, each from origin `origin_of` (R,), by default from the only one.
+
+    A ray ends at `far`. `mark` is the distance at which the light left and the moments are reported.
+    """
+    count = len(directions)
+    rays = np.empty((count, Ray.WIDTH), np.float32)
+    rays[:, : Ray.FAR], rays[:, Ray.FAR], rays[:, Ray.MARK] = directions, np.minimum(far, Limit.FAR), mark
+    keys = _hilbert_places(rays[:, : Ray.FAR])
+    order = np.argsort(keys) if origin_of is None else np.argsort(origin_of.astype(np.int64) << 32 | keys)
+    origins = np.zeros(count, np.int32) if origin_of is None else origin_of[order]
+    starts = runs(origins)
+    places = starts[:-1, None] + np.arange(Size.PACKET)
+    sources = np.where(places < starts[1:, None], order[np.minimum(places, count - 1)], -1)
+    tile_starts = runs(origins[starts[:-1]])
+    tile_origins = origins[starts[tile_starts[:-1]]]
+    return _bundle(rays, sources, (tile_starts, tile_origins, tile_origins), None)
+
+
+def _bundle(rays: np.ndarray, sources: np.ndarray, tiles: tuple[np.ndarray, ...], lens: Lens | None) -> Bundle:
+    packed = rays.take(np.where(sources < 0, sources.max(axis=1, keepdims=True), sources), axis=0)
+    packed[sources < 0, Ray.FAR] = -1
+    on_device = upload(packed.transpose(0, 2, 1), lanes)
+    table = footprint_table(lens)
+    return Bundle(
+        rays=on_device,
+        tree=grow_tree(on_device, *tiles),
+        sources=sources,
+        count=len(rays),
+        origins=int(tiles[2][-1]) + 1,
+        footprints=upload(table),
+        footprint_side=len(table),
+        widest_blur=float(table[..., Foot.PIXEL].max()),
+    )
+
+
+def _hilbert_places(directions: np.ndarray) -> np.ndarray:
+    """(R,): each direction's place on a curve over the sphere, so that 32 in a row make a narrow packet."""
+    places = np.empty(len(directions), np.int32)
+    _place_on_curve(np.ascontiguousarray(directions), places)
+    return places
+
+
+@qd.kernel(fastcache=True)
+def _place_on_curve(directions: qd.types.NDArray[qd.f32, 2], places: Ints) -> None:
+    qd.loop_config(block_dim=256)
+    for ray in range(directions.shape[0]):
+        u, v = unfold(qd.Vector([directions[ray, c] for c in qd.static(range(3))]))
+        x, y, place = qd.i32(u * 4095), qd.i32(v * 4095), 0
+        for level in qd.static(range(11, -1, -1)):
+            right, up = (x >> level) & 1, (y >> level) & 1
+            place = place << 2 | (3 * right) ^ up
+            mirror = -(right & (1 - up))
+            swap = (x ^ y) & (up - 1)
+            x, y = x ^ swap ^ mirror, y ^ swap ^ mirror
+        places[ray] = place

@@ -1,0 +1,151 @@
+"""The stages in order, and the working memory they share."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from plumbsplat.device import Lanes, Pool, current_device, download, floats, ints, lanes, write
+from plumbsplat.device.jobs import plan_jobs
+from plumbsplat.device.scan import scan_room
+from plumbsplat.render.admit import Entries, Lists, admit, count_entries, sort_entries
+from plumbsplat.render.bundle import Bundle
+from plumbsplat.render.composite import Traffic, composite, transmit
+from plumbsplat.render.composite_backward import clear_sums, composite_backward, sum_rows
+from plumbsplat.render.gaussians import Gaussians
+from plumbsplat.render.hits import Hits
+from plumbsplat.render.layout import Column, Draw, Out, Pull, Size, Support
+from plumbsplat.render.prepare import Prepared, Sight, cull, prepare
+from plumbsplat.render.prepare_backward import Gradients, prepare_backward
+
+Stopwatch = Callable[[str], AbstractContextManager[Any]]
+"""Given a stage's name, a context to run it in. Benchmarks time the stages with it."""
+
+
+class Renderer:
+    """`aim` it, then `composite` or `transmit`; after `composite`, `backward`.
+
+    The arrays that it returns are its own, and are overwritten by the next call.
+    """
+
+    def __init__(self, *, darkest: float = 1e-4, stopwatch: Stopwatch = nullcontext) -> None:
+        self._pool, self._darkest, self._stage = Pool(), darkest, stopwatch
+        self._totals, self._needed, self._capacity = ints(1), ints(1), 128
+
+    def aim(self, gaussians: Gaussians, bundle: Bundle, world_from_sensors: np.ndarray) -> None:
+        """Prepare and admit. `world_from_sensors` is (origins, 4, 4), or (4, 4), in the Gaussians' frame."""
+        self._gaussians, self._bundle = gaussians, bundle
+        poses = world_from_sensors.reshape(-1, 4, 4)[: bundle.origins]
+        with self._stage("prepare"):
+            prepared = self._prepare(poses)
+        with self._stage("admit"):
+            entries, lists = self._admit(prepared)
+        with self._stage("sort"):
+            binned, nears = self._pool("binned", ints, entries.count), self._pool("binned nears", floats, entries.count)
+            sort_entries(bundle.tree, prepared, entries, lists, binned, nears)
+        self._traffic = Traffic(bundle.rays, bundle.tree, prepared.draws, prepared.pulls, entries, lists)
+
+    def composite(self, *, geometry: bool = False) -> Lanes:
+        """(packets, Out.WIDTH, 32): colour and opacity, and with `geometry` the rest. Normals are the sensor's."""
+        out = self._pool("out", lanes, self._bundle.packets * Out.WIDTH * Size.PACKET)
+        with self._stage("composite"):
+            while True:
+                hits, launches = self._hits(self._darkest)
+                for first, end in launches:
+                    composite(self._traffic, hits, out, first, end, geometry)
+                needed = _first(self._needed)
+                if needed <= self._capacity:
+                    return out
+                self._capacity = needed + needed // 4
+
+    def transmit(self, *, enough: float) -> Lanes:
+        """(packets, 32): the light at each ray's far end. Where that is below `enough`, some value below it."""
+        out = self._pool("out", lanes, self._bundle.packets * Size.PACKET)
+        hits, launches = self._hits(enough)
+        for first, end in launches:
+            transmit(self._traffic, hits, out, first, end)
+        return out
+
+    def backward(self, slopes: Lanes, *, geometry: bool = False, to_rays: bool = False) -> Gradients:
+        """From a loss's gradients for what `composite` gave, laid out alike, to the Gaussians' and the rays'."""
+        pool, count = self._pool, self._gaussians.count
+        gradients = Gradients(
+            rows=pool("gradients", lanes, count * Column.WIDTH),
+            touched=pool("touched", ints, count),
+            origins=pool("origins", floats, 3 * self._bundle.origins),
+            directions=pool("directions", lanes, to_rays * self._bundle.packets * 3 * Size.PACKET),
+        )
+        sums = pool("sums", sum_rows, self._traffic.entries.count)
+        with self._stage("backward"):
+            clear_sums(sums, self._traffic.entries.count)
+            hits, launches = self._hits(self._darkest)
+            for first, end in launches:
+                composite_backward(
+                    self._traffic, hits, slopes, sums, gradients.directions, first, end, geometry, to_rays
+                )
+        with self._stage("prepare backward"):
+            prepare_backward(self._gaussians, self._sight, self._traffic, sums, gradients, to_rays)
+        return gradients
+
+    def _prepare(self, poses: np.ndarray) -> Prepared:
+        pool, gaussians, bundle = self._pool, self._gaussians, self._bundle
+        self._sight = sight = Sight(
+            poses=pool("poses", floats, 12 * len(poses)),
+            slots=pool("slots", ints, scan_room(len(poses) * gaussians.clusters)),
+            origins=len(poses),
+            clusters=gaussians.clusters,
+        )
+        write(sight.poses, np.column_stack([poses[:, :3, :3].transpose(0, 2, 1).reshape(-1, 9), poses[:, :3, 3]]))
+        cull(gaussians, bundle.tree, sight, bundle.widest_blur, self._totals)
+        slots = _first(self._totals)
+        rows = slots * Size.CLUSTER
+        prepared = Prepared(
+            pairs=pool("pairs", ints, slots),
+            draws=pool("draws", floats, rows * Draw.WIDTH),
+            supports=pool("supports", floats, rows * Support.WIDTH),
+            pulls=pool("pulls", floats, rows * Pull.WIDTH),
+            rows=rows,
+        )
+        prepare(gaussians, sight, bundle.footprints, bundle.footprint_side, prepared)
+        return prepared
+
+    def _admit(self, prepared: Prepared) -> tuple[Entries, Lists]:
+        pool, tree = self._pool, self._bundle.tree
+        starts = pool("entry starts", ints, scan_room(prepared.rows))
+
+        def entries(count: int) -> Entries:
+            arrays = (pool(f"entry {name}", ints, count) for name in ("rows", "bins", "masks", "places"))
+            return Entries(starts, *arrays, count=count)
+
+        count_entries(tree, self._sight, prepared, entries(0), self._totals)
+        count = _first(self._totals)
+        bins_per_tile = int(np.clip(count // (8 * tree.tiles), 1, 4096))
+        lists = Lists(
+            starts=pool("list starts", ints, scan_room(tree.tiles * bins_per_tile)),
+            rows=pool("list rows", ints, count),
+            masks=pool("list masks", ints, count),
+            nears=pool("list nears", floats, count),
+            bins_per_tile=bins_per_tile,
+        )
+        admit(tree, self._sight, prepared, entries(count), lists)
+        return entries(count), lists
+
+    def _hits(self, darkest: float) -> tuple[Hits, list[tuple[int, int]]]:
+        vectors = ("peaks", "passes", "lights", "worths", "behinds", "fours")
+        slot = self._capacity * Size.PACKET
+        slots, launches = plan_jobs(self._bundle.tree.tiles, self._bundle.packets, slot * 4 * (len(vectors) + 2))
+        pieces = slots * slot // current_device().lanes
+        hits = Hits(
+            **{name: self._pool(name, lanes, slots * slot) for name in vectors},
+            entries=self._pool("hit entries", ints, pieces),
+            extents=self._pool("extents", floats, pieces),
+            needed=self._needed,
+            capacity=self._capacity,
+            darkest=darkest,
+        )
+        return hits, launches
+
+
+def _first(array: Any) -> int:
+    return int(download(array, 1)[0])

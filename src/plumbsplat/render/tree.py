@@ -1,0 +1,163 @@
+"""The tree of bounds over a bundle's rays, and the tests that prove a Gaussian misses a whole node.
+
+32 rays make a packet, up to 32 packets a tile, 32 tiles a region and 32 regions a root. Tiles, regions and roots
+are the *nodes*, numbered in that order. Each holds its children's bounds side by side, so one vector test covers
+all of them. A bound holds for any set of rays; it is tight for neighbouring ones.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import quadrants as qd
+
+from plumbsplat.device import Floats, Ints, Lanes, ints, lanes, upload
+from plumbsplat.device.simd import Value, bits, filled, highest, load, peek, pieces, poke, total
+from plumbsplat.render.algebra import across, dot, load3, read3, read3x3, times
+from plumbsplat.render.layout import Bound, Limit, Ray, Size, Support
+
+
+@dataclass(frozen=True)
+class Tree:
+    bounds: Lanes
+    """(nodes, Bound.WIDTH, 32)."""
+    first: Ints
+    """(nodes,): a tile's first packet, or another node's first child. One past the tiles is the packet count."""
+    present: Ints
+    """(nodes,): a bit for each child."""
+    roots: Ints
+    """(origins + 1,): each origin's first root."""
+    tile_of: Ints
+    """(packets,)."""
+    tiles: qd.i32
+
+
+def grow_tree(rays: Lanes, tile_starts: np.ndarray, tile_regions: np.ndarray, tile_origins: np.ndarray) -> Tree:
+    """Tile t holds packets `tile_starts[t]` to `tile_starts[t + 1]`.
+
+    Consecutive tiles with the same origin and region label share a region, 32 at the most.
+    """
+    tiles, origins = len(tile_origins), tile_origins[-1] + 1
+    region_starts = runs(tile_regions, tile_origins)
+    region_origins = tile_origins[region_starts[:-1]]
+    root_starts = runs(region_origins)
+    regions = len(region_origins)
+    # A spare node after the tiles closes the last tile's range of packets.
+    first = np.concatenate([tile_starts, region_starts[:-1], tiles + 1 + root_starts[:-1]])
+    counts = np.concatenate([np.diff(tile_starts), [0], np.diff(region_starts), np.diff(root_starts)])
+    roots = tiles + 1 + regions + np.searchsorted(region_origins[root_starts[:-1]], np.arange(origins + 1))
+    tree = Tree(
+        bounds=lanes(len(first) * Bound.WIDTH * Size.PACKET),
+        first=upload(first, ints),
+        present=upload(((1 << counts) - 1).astype(np.uint32).view(np.int32), ints),
+        roots=upload(roots, ints),
+        tile_of=upload(np.repeat(np.arange(tiles), counts[:tiles]), ints),
+        tiles=tiles,
+    )
+    # Every packet, tile and region is some node's child, in this order, and covers a range of packets.
+    edges = (np.arange(tile_starts[-1] + 1), tile_starts, tile_starts[region_starts])
+    parents = np.repeat(np.arange(len(counts)), counts)
+    places = np.arange(len(parents)) - np.repeat(np.cumsum(counts) - counts, counts)
+    spans = np.concatenate([np.column_stack([edge[:-1], edge[1:]]) for edge in edges])
+    _bound(tree, rays, upload(np.column_stack([parents, places, spans]), ints), len(parents))
+    return tree
+
+
+def runs(*labels: np.ndarray) -> np.ndarray:
+    """Starts, then the end, of the runs of at most 32 items over which all labels stay the same."""
+    count = len(labels[0])
+    changes = np.flatnonzero(np.any([label[1:] != label[:-1] for label in labels], axis=0)) + 1
+    starts, ends = np.append(0, changes), np.append(changes, count)
+    parts = -(-(ends - starts) // Size.PACKET)
+    within = np.arange(parts.sum()) - np.repeat(np.cumsum(parts) - parts, parts)
+    return np.append(np.repeat(starts, parts) + within * Size.PACKET, count)
+
+
+@qd.kernel(fastcache=True)
+def _bound(tree: Tree, rays: Lanes, children: Ints, count: qd.i32) -> None:
+    """A thread a child. Lanes without a ray repeat one that their packet has, so they need no care."""
+    for child in range(count):
+        begin, end = children[4 * child + 2], children[4 * child + 3]
+        axis = qd.Vector([0.0, 0.0, 1e-9])
+        for packet in range(begin, end):
+            for part in range(pieces(rays)):
+                d = load3(rays, packet * Ray.WIDTH, part)
+                axis += qd.Vector([total(d[0]), total(d[1]), total(d[2])])
+        axis = axis.normalized()
+        right, down = _sides(rays, begin, axis)
+        extents = [filled(rays, -Limit.FAR) for _ in qd.static(range(5))]
+        for packet in range(begin, end):
+            for part in range(pieces(rays)):
+                d = load3(rays, packet * Ray.WIDTH, part)
+                ahead = dot(d, axis)
+                x, y = dot(d, right) / qd.max(ahead, 0.1), dot(d, down) / qd.max(ahead, 0.1)
+                values = [x, -1 * x, y, -1 * y, -1 * ahead]
+                for k in qd.static(range(5)):
+                    extents[k] = qd.max(extents[k], values[k])
+        cos = -highest(extents[4]) - 1e-6
+        at = children[4 * child] * Bound.WIDTH * Size.PACKET + children[4 * child + 1]
+        outwards = [right, -1 * right, down, -1 * down]
+        for c in qd.static(range(3)):
+            poke(tree.bounds, at + (Bound.AXIS + c) * Size.PACKET, axis[c])
+        for k in qd.static(range(4)):
+            # Planes bound only rays well within a hemisphere; a zero normal rejects nothing.
+            inward = qd.select(cos > 0.1, 1.0, 0.0) * (
+                (highest(extents[k]) + 4e-6 / (cos * cos + 1e-3)) * axis - outwards[k]
+            )
+            for c in qd.static(range(3)):
+                poke(tree.bounds, at + (Bound.PLANES + 3 * k + c) * Size.PACKET, inward[c])
+        # A cone wider than a hemisphere gets values that pass every test.
+        poke(tree.bounds, at + Bound.COS * Size.PACKET, qd.select(cos > 0, cos, -2.0))
+        poke(tree.bounds, at + Bound.SIN * Size.PACKET, qd.select(cos > 0, qd.sqrt(qd.max(1 - cos * cos, 0.0)), 4.0))
+
+
+@qd.func
+def _sides(rays: Lanes, packet: Value, axis: Value) -> Value:
+    """Directions across the axis, the first along the packet's first eight rays: in an image, along a row."""
+    at = packet * Ray.WIDTH * Size.PACKET
+    along = qd.Vector(
+        [peek(rays, at + c * Size.PACKET + 7) - peek(rays, at + c * Size.PACKET) for c in qd.static(range(3))]
+    )
+    first, second = across(axis)
+    a, b = along.dot(first) + 1e-12, along.dot(second)
+    right = (a * first + b * second) / qd.sqrt(qd.max(a * a + b * b, 1e-30))
+    return right, axis.cross(right)
+
+
+@qd.func
+def cone_of_sphere(sin: Value) -> Value:
+    """Cosine and sine of the cone round a sphere whose radius over range is `sin`; it passes all if we are inside."""
+    return qd.select(sin < 0.999, qd.sqrt(qd.max(1 - sin * sin, 0.0)), -2.0), qd.select(sin < 0.999, sin, 2.0)
+
+
+@qd.func
+def _in_cone(tree: Tree, node: Value, part: Value, axis: Value, cos: Value, sin: Value) -> Value:
+    block = node * Bound.WIDTH
+    axes = load3(tree.bounds, block + Bound.AXIS, part)
+    widest = cos * load(tree.bounds, block + Bound.COS, part) - sin * load(tree.bounds, block + Bound.SIN, part)
+    return dot(axes, axis) >= widest - 1e-6
+
+
+@qd.func
+def children_in_cone(tree: Tree, node: Value, axis: Value, cos: Value, sin: Value) -> Value:
+    """A bit for each child whose cone meets the given one."""
+    mask = 0
+    for part in range(pieces(tree.bounds)):
+        mask |= bits(_in_cone(tree, node, part, axis, cos, sin)) << part
+    return mask & tree.present[node]
+
+
+@qd.func
+def children_reached(tree: Tree, node: Value, supports: Floats, row: Value) -> Value:
+    """A bit for each child, unless its cone misses a prepared Gaussian's sphere or a plane cuts off its support."""
+    at = row * Support.WIDTH
+    axis, spread = read3(supports, at + Support.AXIS), read3x3(supports, at + Support.SPREAD)
+    mask = 0
+    for part in range(pieces(tree.bounds)):
+        gap = filled(tree.bounds, -1.0)
+        for k in qd.static(range(4)):
+            inward = load3(tree.bounds, node * Bound.WIDTH + Bound.PLANES + 3 * k, part)
+            outside, reach = qd.min(dot(inward, axis), 0.0), times(spread, inward)
+            gap = qd.max(gap, outside * outside - dot(reach, reach))
+        in_cone = _in_cone(tree, node, part, axis, supports[at + Support.COS], supports[at + Support.SIN])
+        mask |= bits(in_cone & (gap <= 0)) << part
+    return mask & tree.present[node]

@@ -1,0 +1,118 @@
+"""The backward pass against central differences of the float64 reference, with the footprint and filter frozen."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import reference
+from scenes import CHANNELS, LENSES, gradients, random_camera, random_splats, unit
+from scipy.ndimage import map_coordinates
+
+from plumbsplat.render import lens_bundle, ray_bundle
+from plumbsplat.render.footprint import footprint_table
+from plumbsplat.render.layout import Column, Out
+
+GROUPS = {
+    "positions": slice(Column.POSITION, Column.LOG_SCALE),
+    "log_scales": slice(Column.LOG_SCALE, Column.WXYZ),
+    "wxyz": slice(Column.WXYZ, Column.OPACITY_LOGIT),
+    "opacity_logits": Column.OPACITY_LOGIT,
+    "harmonics": slice(Column.HARMONICS, Column.WIDTH),
+}
+STEP = 1e-8  # small enough that no hit crosses a cut-off or another hit
+
+
+def check(splats, camera, bundle, directions, rays, outputs, *, footprint=None, far=np.inf, mark=0.0, tolerance):
+    """Compare directional derivatives, along random directions, for each group of inputs."""
+    rng = np.random.default_rng(0)
+    filters = np.float32(rng.uniform(0, 0.03, len(splats)))
+    slopes = np.zeros((bundle.count, Out.WIDTH))
+    for name in outputs:
+        slopes[:, CHANNELS[name]] = rng.normal(size=slopes[:, CHANNELS[name]].shape)
+    inputs = {name: np.float64(getattr(splats, name)) for name in GROUPS}
+    inputs |= {"origin": camera.position, "directions": np.float64(directions)}
+
+    def loss(origin, directions, **parameters):
+        gaussians = SimpleNamespace(filters=filters, **parameters)
+        traced = reference.trace(
+            gaussians, origin, directions @ camera.rotation.T, footprint=footprint, far=far, mark=mark
+        )
+        traced["normal"], traced["depth"] = traced["normal"] @ camera.rotation, np.nan_to_num(traced["depth"], posinf=0)
+        return sum(np.sum(traced[name] * slopes[rays][:, CHANNELS[name]]) for name in outputs)
+
+    geometry = not set(outputs) <= {"colour", "opacity"}
+    rows, by_origin, by_direction = gradients(
+        splats, bundle, camera.world_from_camera, slopes, geometry=geometry, filters=filters
+    )
+    ours = {name: rows[:, columns] for name, columns in GROUPS.items()}
+    ours["harmonics"] = ours["harmonics"].reshape(-1, 3, 16).mT
+    ours |= {"origin": by_origin[0], "directions": by_direction[rays]}
+    for name, gradient in ours.items():
+        for _ in range(3):
+            nudge = rng.normal(size=gradient.shape)
+            after, before = (loss(**inputs | {name: inputs[name] + sign * STEP * nudge}) for sign in (1, -1))
+            expected = (after - before) / (2 * STEP)
+            assert np.sum(gradient * nudge) == pytest.approx(
+                expected, abs=tolerance * float(np.linalg.norm(gradient)) + 1e-4
+            ), name
+
+
+def tabulated_footprints(positions, camera):
+    """The reference's footprints, but interpolated as the kernels do, so that both differentiate one function."""
+    table = footprint_table(camera.lens)
+    d = (positions - camera.position) @ camera.rotation
+    d /= np.abs(d).sum(axis=1, keepdims=True)
+    x, y = (0.5 + 0.5 * (d[:, :2] - np.sign(d[:, :2]) * np.minimum(d[:, 2:], 0))).T * (len(table) - 1)
+    entries = np.stack([map_coordinates(table[..., k], [y, x], order=1) for k in (0, 1, 2, 1, 3, 4, 2, 4, 5)], axis=1)
+    _, tangent = reference.footprints(positions, camera)
+    across = tangent.mT @ tangent
+    return across @ camera.rotation @ entries.reshape(-1, 3, 3) @ camera.rotation.T @ across, tangent
+
+
+@pytest.mark.parametrize("output", CHANNELS)
+def test_each_output_has_the_right_gradient_for_gaussians_and_rays(output):
+    rng = np.random.default_rng(1)
+    splats = random_splats(rng, 60, scales=(0.03, 0.9), ranges=(0.3, 3), logits=(-2, 2))
+    directions = np.float32(unit(rng.normal(size=(300, 3))))
+    far, mark = np.float32(rng.uniform(0.5, 6, 300)), np.float32(rng.uniform(0.5, 3, 300))
+    bundle, camera = ray_bundle(directions, far=far, mark=mark), random_camera(rng, LENSES["pinhole"])
+    check(splats, camera, bundle, directions, slice(None), [output], far=far, mark=mark, tolerance=2e-3)
+
+
+@pytest.mark.parametrize("lens", LENSES)
+@pytest.mark.parametrize("outputs", [("colour", "opacity"), ("depth", "normal")])
+def test_gradients_through_a_lens_and_its_footprint(lens, outputs):
+    rng = np.random.default_rng(2)
+    splats, camera = random_splats(rng, 80, scales=(0.01, 0.5), logits=(-2, 2)), random_camera(rng, LENSES[lens])
+    directions, valid = camera.lens.rays()
+    footprint = tabulated_footprints(splats.positions, camera)
+    check(
+        splats,
+        camera,
+        lens_bundle(camera.lens),
+        directions[valid],
+        valid.ravel(),
+        outputs,
+        footprint=footprint,
+        tolerance=2e-3,
+    )
+
+
+def test_a_capped_alpha_passes_no_gradient():
+    rng = np.random.default_rng(3)
+    splats = random_splats(rng, 1, scales=(1, 2), logits=(9, 10))
+    slopes = np.zeros((1, Out.WIDTH))
+    slopes[:, Out.OPACITY] = 1
+    rows, _, _ = gradients(splats, ray_bundle(unit(splats.positions + 0.01)), np.eye(4), slopes)
+    assert not rows[:, : Column.FILTER].any()
+
+
+def test_gradients_from_many_origins_add_up():
+    rng = np.random.default_rng(4)
+    splats, directions = random_splats(rng, 200), np.float32(unit(rng.normal(size=(300, 3))))
+    poses = np.stack([random_camera(rng, None).world_from_camera for _ in range(3)])
+    origin_of, slopes = np.arange(300) % 3, rng.normal(size=(300, Out.WIDTH))
+    rows, by_origin, _ = gradients(splats, ray_bundle(directions, origin_of=origin_of), poses, slopes, geometry=True)
+    parts = [gradients(splats, ray_bundle(directions[k::3]), poses[k], slopes[k::3], geometry=True) for k in range(3)]
+    np.testing.assert_allclose(rows, sum(part[0] for part in parts), rtol=1e-3, atol=2e-3)
+    np.testing.assert_allclose(by_origin, [part[1][0] for part in parts], rtol=1e-3, atol=2e-3)

@@ -1,0 +1,87 @@
+"""Random scenes and lenses for the tests, and thin wrappers that run the renderer on NumPy arrays."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from plumbsplat.device import download, lanes, upload
+from plumbsplat.render import Renderer, lens_bundle, upload_gaussians
+from plumbsplat.render.gaussians import gaussians_from_rows
+from plumbsplat.render.layout import Column, Limit, Out
+from plumbsplat.sensors import Camera, Circle, make_lens
+from plumbsplat.splats import Splats
+
+LENSES = {
+    "pinhole": make_lens("PINHOLE", 72, 56, [50, 52, 35, 29]),
+    "opencv": make_lens("OPENCV", 72, 56, [45, 45, 36, 28, -0.2, 0.05, 0.003, -0.002]),
+    "fisheye 220": replace(
+        make_lens("OPENCV_FISHEYE", 80, 80, [20, 20, 40, 39, 0.01, -0.003, 0, 0]), circle=Circle(40, 39, 38.5)
+    ),
+    "folding fisheye": make_lens(
+        "OPENCV_FISHEYE", 82, 82, [24.9, 24.8, 40.3, 40.4, 0.069266, -0.084095, 0.042723, -0.009421]
+    ),
+    "panorama": make_lens("EQUIRECTANGULAR", 112, 56, [112, 56]),
+}
+CHANNELS = {
+    "colour": slice(Out.COLOUR, Out.OPACITY),
+    "opacity": Out.OPACITY,
+    "depth": Out.DEPTH,
+    "normal": slice(Out.NORMAL, Out.LIGHT),
+    "light": Out.LIGHT,
+    "moments": slice(Out.MOMENTS, Out.WIDTH),
+}
+
+
+def unit(vectors):
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def random_splats(rng, count, *, scales=(0.02, 0.5), ranges=(0.5, 4.0), logits=(-3, 4)):
+    """All round the origin, with log-uniform scales."""
+    harmonics = rng.normal(0, 0.15, (count, 16, 3))
+    harmonics[:, 0] = rng.normal(0, 1, (count, 3))
+    return Splats(
+        positions=np.float32(unit(rng.normal(size=(count, 3))) * rng.uniform(*ranges, (count, 1))),
+        log_scales=np.float32(rng.uniform(*np.log(scales), (count, 3))),
+        wxyz=np.float32(rng.normal(size=(count, 4))),
+        opacity_logits=np.float32(rng.uniform(*logits, count)),
+        harmonics=np.float32(harmonics),
+    )
+
+
+def random_camera(rng, lens):
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = Rotation.random(random_state=rng).as_matrix(), np.float32(rng.normal(0, 0.1, 3))
+    return Camera("view.png", lens, pose)
+
+
+def run(splats, bundle, poses, renderer=None):
+    """Every output by name, in the caller's order of rays and the sensor's frame."""
+    renderer = renderer or Renderer()
+    renderer.aim(upload_gaussians(splats), bundle, poses)
+    values = bundle.unpack(renderer.composite(geometry=True), Out.WIDTH, slice(0, Out.WIDTH))
+    values[values >= Limit.FAR / 2] = np.inf
+    return {name: values[:, channels] for name, channels in CHANNELS.items()}
+
+
+def photograph(splats, camera):
+    traced = run(splats, lens_bundle(camera.lens), camera.world_from_camera)
+    traced["normal"] = traced["normal"] @ camera.rotation.T
+    return {name: v.reshape(camera.lens.height, camera.lens.width, *v.shape[1:]) for name, v in traced.items()}
+
+
+def psnr(a, b):
+    return -10 * np.log10(np.mean((a - b) ** 2) + 1e-20)
+
+
+def gradients(splats, bundle, poses, slopes, *, geometry=False, filters=0.0):
+    """For `slopes` (rays, Out.WIDTH): the gradients of the rows, the origins and the directions."""
+    rows = download(upload_gaussians(splats).rows, len(splats), Column.WIDTH)
+    rows[:, Column.FILTER] = filters
+    renderer = Renderer(darkest=0.0)
+    renderer.aim(gaussians_from_rows(upload(rows, lanes), len(rows)), bundle, poses)
+    renderer.composite(geometry=geometry)
+    result = renderer.backward(upload(bundle.pack(slopes), lanes), geometry=geometry, to_rays=True)
+    rows = np.where(download(result.touched, len(rows), 1), download(result.rows, *rows.shape), 0)
+    return rows, download(result.origins, bundle.origins, 3), bundle.unpack(result.directions, 3, slice(0, 3))
