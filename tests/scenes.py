@@ -7,7 +7,6 @@ from scipy.spatial.transform import Rotation
 
 from plumbsplat.device import download, lanes, upload
 from plumbsplat.render import Renderer, lens_bundle, upload_gaussians
-from plumbsplat.render.gaussians import gaussians_from_rows
 from plumbsplat.render.layout import Column, Limit, Out
 from plumbsplat.sensors import Camera, Circle, make_lens
 from plumbsplat.splats import Splats
@@ -56,10 +55,10 @@ def random_camera(rng, lens):
     return Camera("view.png", lens, pose)
 
 
-def run(splats, bundle, poses, renderer=None):
+def run(splats, bundle, poses, *, filters=0.0):
     """Every output by name, in the caller's order of rays and the sensor's frame."""
-    renderer = renderer or Renderer()
-    renderer.aim(upload_gaussians(splats), bundle, poses)
+    renderer = Renderer()
+    renderer.aim(upload_gaussians(splats, filters=filters), bundle, poses)
     values = bundle.unpack(renderer.composite(geometry=True), Out.WIDTH, slice(0, Out.WIDTH))
     values[values >= Limit.FAR / 2] = np.inf
     return {name: values[:, channels] for name, channels in CHANNELS.items()}
@@ -77,11 +76,9 @@ def psnr(a, b):
 
 def gradients(splats, bundle, poses, slopes, *, geometry=False, filters=0.0):
     """For `slopes` (rays, Out.WIDTH): the gradients of the rows, the origins and the directions."""
-    rows = download(upload_gaussians(splats).rows, len(splats), Column.WIDTH)
-    rows[:, Column.FILTER] = filters
     renderer = Renderer(darkest=0.0)
-    renderer.aim(gaussians_from_rows(upload(rows, lanes), len(rows)), bundle, poses)
+    renderer.aim(upload_gaussians(splats, filters=filters), bundle, poses)
     renderer.composite(geometry=geometry)
     result = renderer.backward(upload(bundle.pack(slopes), lanes), geometry=geometry, to_rays=True)
-    rows = np.where(download(result.touched, len(rows), 1), download(result.rows, *rows.shape), 0)
+    rows = np.where(download(result.touched, len(splats), 1), download(result.rows, len(splats), Column.WIDTH), 0)
     return rows, download(result.origins, bundle.origins, 3), bundle.unpack(result.directions, 3, slice(0, 3))

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import reference
-from scenes import CHANNELS, LENSES, gradients, random_camera, random_splats, unit
+from scenes import CHANNELS, LENSES, gradients, random_camera, random_splats, run, unit
 from scipy.ndimage import map_coordinates
 
 from plumbsplat.render import lens_bundle, ray_bundle
@@ -32,13 +32,23 @@ def check(splats, camera, bundle, directions, rays, outputs, *, footprint=None, 
     inputs = {name: np.float64(getattr(splats, name)) for name in GROUPS}
     inputs |= {"origin": camera.position, "directions": np.float64(directions)}
 
-    def loss(origin, directions, **parameters):
+    def trace(origin, directions, **parameters):
         gaussians = SimpleNamespace(filters=filters, **parameters)
         traced = reference.trace(
             gaussians, origin, directions @ camera.rotation.T, footprint=footprint, far=far, mark=mark
         )
         traced["normal"], traced["depth"] = traced["normal"] @ camera.rotation, np.nan_to_num(traced["depth"], posinf=0)
+        return traced
+
+    def loss(**inputs):
+        traced = trace(**inputs)
         return sum(np.sum(traced[name] * slopes[rays][:, CHANNELS[name]]) for name in outputs)
+
+    # Where the light lands within rounding of a half, either of two Gaussians may stop the ray.
+    depths = run(splats, bundle, camera.world_from_camera, filters=filters)["depth"][rays]
+    undecided = ~np.isclose(np.nan_to_num(depths, posinf=0), trace(**inputs)["depth"], atol=1e-4)
+    assert undecided.sum() <= 2
+    slopes[np.arange(bundle.count)[rays][undecided]] = 0
 
     geometry = not set(outputs) <= {"colour", "opacity"}
     rows, by_origin, by_direction = gradients(
@@ -61,12 +71,13 @@ def tabulated_footprints(positions, camera):
     """The reference's footprints, but interpolated as the kernels do, so that both differentiate one function."""
     table = footprint_table(camera.lens)
     d = (positions - camera.position) @ camera.rotation
+    ranges2 = np.sum(d * d, axis=1, keepdims=True)
     d /= np.abs(d).sum(axis=1, keepdims=True)
     x, y = (0.5 + 0.5 * (d[:, :2] - np.sign(d[:, :2]) * np.minimum(d[:, 2:], 0))).T * (len(table) - 1)
     entries = np.stack([map_coordinates(table[..., k], [y, x], order=1) for k in (0, 1, 2, 1, 3, 4, 2, 4, 5)], axis=1)
     _, tangent = reference.footprints(positions, camera)
     across = tangent.mT @ tangent
-    return across @ camera.rotation @ entries.reshape(-1, 3, 3) @ camera.rotation.T @ across, tangent
+    return across @ camera.rotation @ (entries * ranges2).reshape(-1, 3, 3) @ camera.rotation.T @ across, tangent
 
 
 @pytest.mark.parametrize("output", CHANNELS)

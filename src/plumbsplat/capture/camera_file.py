@@ -34,7 +34,7 @@ class CameraFile:
             "units": self.units,
             "up": None if self.up is None else np.asarray(self.up).tolist(),
             "origin": np.asarray(self.origin).tolist(),
-            "lenses": [_describe_lens(lens) for lens in lenses],
+            "lenses": [describe_lens(lens) for lens in lenses],
             "cameras": [
                 {
                     "name": camera.name,
@@ -50,7 +50,7 @@ class CameraFile:
     @classmethod
     def read(cls, path: str | Path) -> Self:
         with json_document(Path(path)) as document:
-            lenses = [_read_lens(entry) for entry in document["lenses"]]
+            lenses = [read_lens(entry) for entry in document["lenses"]]
             cameras = tuple(_read_camera(entry, lenses) for entry in document["cameras"])
             check_cameras(cameras)
             withheld = tuple(entry["name"] for entry in document["cameras"] if entry.get("withheld"))
@@ -67,12 +67,12 @@ def read_cameras(path: str | Path) -> tuple[Camera, ...]:
     return read_model(path).cameras
 
 
-def _describe_lens(lens: Lens) -> dict[str, Any]:
+def describe_lens(lens: Lens) -> dict[str, Any]:
     circle = lens.circle and asdict(lens.circle)
     return {"model": lens.model, "width": lens.width, "height": lens.height, "params": lens.params, "circle": circle}
 
 
-def _read_lens(entry: dict[str, Any]) -> Lens:
+def read_lens(entry: dict[str, Any]) -> Lens:
     lens = make_lens(entry["model"], entry["width"], entry["height"], entry["params"])
     if entry.get("circle") is None:
         return lens

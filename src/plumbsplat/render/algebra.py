@@ -29,6 +29,24 @@ def read3x3(array: Lanes, at: Value) -> Value:
 
 
 @qd.func
+def ray_place(lane: Value, width: Value, channel: Value) -> Value:
+    """Where one ray's value lies in an array of (packets, width, 32)."""
+    return (((lane >> 5) * width + channel) << 5) + (lane & 31)
+
+
+@qd.func
+def read_ray3(array: Lanes, lane: Value, width: Value) -> Value:
+    """A ray's first three channels."""
+    return qd.Vector([peek(array, ray_place(lane, width, c)) for c in qd.static(range(3))])
+
+
+@qd.func
+def write_ray3(array: Lanes, lane: Value, width: Value, v: Value) -> None:
+    for c in qd.static(range(3)):
+        poke(array, ray_place(lane, width, c), v[c])
+
+
+@qd.func
 def load3(array: Lanes, block: Value, part: Value) -> Value:
     """A triple of lanes from three consecutive blocks."""
     return load(array, block, part), load(array, block + 1, part), load(array, block + 2, part)

@@ -31,12 +31,13 @@ def gaussians_from_rows(rows: Lanes, count: int) -> Gaussians:
     return gaussians
 
 
-def upload_gaussians(splats: Splats) -> Gaussians:
+def upload_gaussians(splats: Splats, *, filters: np.ndarray | float = 0.0) -> Gaussians:
     """In the splats' order. Any order is right; `spatial_order` is fastest."""
     rows = np.zeros((len(splats), Column.WIDTH), np.float32)
     rows[:, : Column.FILTER] = np.column_stack(
         [splats.positions, splats.log_scales, splats.wxyz, splats.opacity_logits]
     )
+    rows[:, Column.FILTER] = filters
     rows[:, Column.HARMONICS :] = splats.harmonics.mT.reshape(-1, Column.WIDTH - Column.HARMONICS)
     rows[~np.isfinite(rows).all(axis=1)] = np.where(np.arange(Column.WIDTH) == Column.OPACITY_LOGIT, -50, 0)
     return gaussians_from_rows(upload(rows, lanes), len(splats))
