@@ -75,15 +75,26 @@ def poke(array: _Array, at: Value, value: Value) -> None:
 
 
 @qd.func
+def lesser(a: Value, b: Value) -> Value:
+    """`qd.min` in one instruction: that one spends two more on NaN."""
+    return qd.select(a < b, a, b)
+
+
+@qd.func
+def greater(a: Value, b: Value) -> Value:
+    return qd.select(a > b, a, b)
+
+
+@qd.func
 def magnitude(v: Value) -> Value:
-    return qd.max(v, -1 * v)
+    return greater(v, -1 * v)
 
 
 @qd.func
 def hypot(a: Value, b: Value) -> Value:
     """√(a² + b²), never zero: two Newton steps from a guess that is within 2%."""
-    long, short = qd.max(magnitude(a), magnitude(b)), qd.min(magnitude(a), magnitude(b))
-    root = qd.max(long, 0.898 * long + 0.485 * short) + 1e-30
+    long, short = greater(magnitude(a), magnitude(b)), lesser(magnitude(a), magnitude(b))
+    root = greater(long, 0.898 * long + 0.485 * short) + 1e-30
     for _ in qd.static(range(2)):
         root = 0.5 * (root + (a * a + b * b) / root)
     return root
@@ -111,7 +122,7 @@ def highest(v: Value) -> Value:
         return v[0]
     else:
         low, high = _halves(v)
-        return highest(qd.select(low > high, low, high))
+        return highest(greater(low, high))
 
 
 @qd.func

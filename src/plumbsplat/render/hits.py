@@ -12,10 +12,10 @@ from dataclasses import dataclass
 import quadrants as qd
 
 from plumbsplat.device import Floats, Ints, Lanes
-from plumbsplat.device.simd import Static, Value, filled, highest, hypot, load, pieces
+from plumbsplat.device.simd import Static, Value, filled, greater, highest, hypot, lesser, load, pieces
 from plumbsplat.render.admit import Lists
 from plumbsplat.render.algebra import load3, read3x3, times
-from plumbsplat.render.layout import Draw, Limit, Ray
+from plumbsplat.render.layout import Draw, Limit, Ray, Size
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Hits:
     """At the first hit of each four, their product or sum."""
     extents: Floats
     """At the first two hits of each four, their nearest and farthest peak."""
-    needed: Ints
-    """(1,): the capacity that a piece would have needed, if it was more. The launch must then be repeated."""
+    overflowed: Ints
+    """(1,): 1 if a piece had more hits than fit. The launch must then be repeated with more room."""
     capacity: qd.i32
     darkest: qd.f32
     """A ray ends where less light than this is left."""
@@ -59,7 +59,7 @@ def meet(draws: Floats, row: Value, ray: Static) -> Value:
     u, v, w = times(whiten, ray)
     inverse = 1 / (draws[at + Draw.SLACK] * (u * u + v * v) + w * w)
     peak = w * inverse
-    return u, v, w, inverse, peak, qd.max(qd.min(peak, ray[3] * qd.min(1 / draws[at + Draw.RANGE], 1e7)), 0.0)
+    return u, v, w, inverse, peak, greater(lesser(peak, ray[3] * lesser(1 / draws[at + Draw.RANGE], 1e7)), 0.0)
 
 
 @qd.func
@@ -86,41 +86,50 @@ def _falloff(distance2: Value) -> Value:
 
 
 @qd.func
+def _respond(draws: Floats, row: Value, ray: Static) -> Value:
+    """α, which is 0 for a miss, and the distance to the peak."""
+    at = row * Draw.WIDTH
+    u, v, w, inverse, peak, clamped = meet(draws, row, ray)
+    n = u * u + v * v
+    distance2 = n * inverse + (n + w * w * (1 / draws[at + Draw.SLACK])) * (clamped - peak) * (clamped - peak)
+    alpha = lesser(draws[at + Draw.OPACITY] * _falloff(lesser(distance2, 9.0)), Limit.ALPHA)
+    return qd.select(distance2 < draws[at + Draw.REACH2], alpha, 0.0), greater(peak, 0.0) * draws[at + Draw.RANGE]
+
+
+@qd.func
 def gather(lists: Lists, draws: Floats, hits: Hits, where: Static, ray: Static, keep: Static) -> Value:
     """Walk the list for `where` = (tile, the packet's bit, base). Gives the number of hits and the light left.
 
     Unless hits are to be kept, only the light is found, and only until it is below `darkest`.
     """
-    tile, bit, base = where[0], where[1], where[2]
-    light, deepest, closed = filled(hits.peaks, 1.0), filled(hits.peaks, 0.0), ray[3]
-    horizon, count = highest(closed), 0
-    for entry in range(lists.starts[tile * lists.bins_per_tile], lists.starts[(tile + 1) * lists.bins_per_tile]):
-        if lists.masks[entry] & bit != 0:
-            if lists.nears[entry] > horizon:
-                break
-            at = lists.rows[entry] * Draw.WIDTH
-            u, v, w, inverse, peak, clamped = meet(draws, lists.rows[entry], ray)
-            slack, distance = draws[at + Draw.SLACK], draws[at + Draw.RANGE]
-            n = u * u + v * v
-            distance2 = n * inverse + (n + w * w * (1 / slack)) * (clamped - peak) * (clamped - peak)
-            alpha = qd.min(draws[at + Draw.OPACITY] * _falloff(qd.min(distance2, 9.0)), Limit.ALPHA)
-            peak = qd.max(peak, 0.0) * distance
-            is_hit = (distance2 < draws[at + Draw.REACH2]) & (qd.min(peak, qd.max(ray[3], 0.0)) <= closed)
-            passes = qd.select(is_hit, 1 - alpha, 1.0)
-            light = light * passes
+    tile, bit, base, step = where[0], where[1], where[2], pieces(hits.peaks)
+    light, deepest, closed, count = filled(hits.peaks, 1.0), filled(hits.peaks, 0.0), ray[3], 0
+    entry, end = lists.starts[tile * lists.bins_per_tile], lists.starts[(tile + 1) * lists.bins_per_tile]
+    while entry < end:
+        if lists.nears[entry] > highest(closed):
+            break
+        if count + Size.BATCH + 4 > hits.capacity:
+            hits.overflowed[0], count = 1, 0
+            break
+        # Picking a batch first leaves both loops without a branch that depends on the data.
+        first, picked = count, count
+        while (entry < end) & (picked < first + Size.BATCH):
+            hits.entries[base + picked * step] = entry
+            picked, entry = picked + qd.select(lists.masks[entry] & bit != 0, 1, 0), entry + 1
+        for k in range(first, picked):
+            candidate = hits.entries[base + k * step]
+            alpha, peak = _respond(draws, lists.rows[candidate], ray)
+            alpha = qd.select(lesser(peak, greater(ray[3], 0.0)) <= closed, alpha, 0.0)
+            light = light * (1 - alpha)
             if qd.static(keep):
-                here = base + qd.min(count, hits.capacity - 1) * pieces(hits.peaks)
-                hits.entries[here], hits.peaks[here], hits.passes[here] = entry, peak, passes
-                count += qd.select(highest(1 - passes) > 0, 1, 0)
+                here = base + count * step
+                hits.entries[here], hits.peaks[here], hits.passes[here] = candidate, peak, 1 - alpha
+                count += qd.select(highest(alpha) > 0, 1, 0)
+                deepest = qd.select((alpha > 0) & (peak > deepest), peak, deepest)
                 # Once the hits so far leave a ray dark, nothing behind all of them can matter.
-                deepest = qd.select(is_hit, qd.max(deepest, peak), deepest)
-                closed = qd.select(light < hits.darkest, qd.min(closed, deepest), closed)
-            else:
-                closed = qd.select(light < hits.darkest, -1.0, closed)
-            horizon = highest(closed)
-    if count + 4 > hits.capacity:
-        qd.atomic_max(hits.needed[0], count + 4)
-        count = 0
+                closed = qd.select((light < hits.darkest) & (deepest < closed), deepest, closed)
+        if qd.static(not keep):
+            closed = qd.select(light < hits.darkest, -1.0, closed)
     return count, light
 
 

@@ -10,6 +10,8 @@ from enum import Enum, IntEnum
 class Size(IntEnum):
     PACKET = 32
     """Rays in a packet, and children of a node of a bundle's tree: one bit each in a 32-bit mask."""
+    BATCH = 24
+    """List entries that a packet evaluates between two checks of whether its rays have ended."""
     CLUSTER = 64
     """Consecutive Gaussians that are culled together."""
 

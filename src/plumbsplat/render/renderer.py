@@ -31,7 +31,7 @@ class Renderer:
 
     def __init__(self, *, darkest: float = 1e-4, stopwatch: Stopwatch = nullcontext) -> None:
         self._pool, self._darkest, self._stage = Pool(), darkest, stopwatch
-        self._totals, self._needed, self._capacity = ints(1), ints(1), 128
+        self._totals, self._overflowed, self._capacity = ints(1), ints(1), 256
 
     def aim(self, gaussians: Gaussians, bundle: Bundle, world_from_sensors: np.ndarray) -> None:
         """Prepare and admit. `world_from_sensors` is (origins, 4, 4), or (4, 4), in the Gaussians' frame."""
@@ -54,10 +54,9 @@ class Renderer:
                 hits, launches = self._hits(self._darkest)
                 for first, end in launches:
                     composite(self._traffic, hits, out, first, end, geometry)
-                needed = _first(self._needed)
-                if needed <= self._capacity:
+                if not _first(self._overflowed):
                     return out
-                self._capacity = needed + needed // 4
+                self._overflowed, self._capacity = ints(1), 2 * self._capacity
 
     def transmit(self, *, enough: float) -> Lanes:
         """(packets, 32): the light at each ray's far end. Where that is below `enough`, some value below it."""
@@ -140,7 +139,7 @@ class Renderer:
             **{name: self._pool(name, lanes, slots * slot) for name in vectors},
             entries=self._pool("hit entries", ints, pieces),
             extents=self._pool("extents", floats, pieces),
-            needed=self._needed,
+            overflowed=self._overflowed,
             capacity=self._capacity,
             darkest=darkest,
         )

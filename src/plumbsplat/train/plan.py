@@ -1,0 +1,63 @@
+"""How long a run is, and how many Gaussians it may have."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+
+from plumbsplat.device import current_device
+from plumbsplat.errors import InputError
+from plumbsplat.sensors import Camera
+from plumbsplat.train.settings import Settings
+
+_BYTES_PER_GAUSSIAN = 3000
+"""At the peak, when densification holds two tables."""
+_MOST_ON_GPU = 2_000_000
+"""The back ends do not tell their free memory. This many fit in 6 GB."""
+_RAYS_PER_THREAD_SECOND = 600_000
+
+
+@dataclass(frozen=True)
+class Length:
+    """Of the training loop: one of the two is set."""
+
+    steps: int | None = None
+    minutes: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.steps is not None and self.minutes is not None:
+            raise InputError("--minutes and --steps both set the length of training; give only one")
+        for name, value in (("steps", self.steps), ("minutes", self.minutes)):
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"--{name} {value} is not a length; give a positive number")
+
+    def or_default(self, cameras: Sequence[Camera]) -> "Length":
+        """If neither is set, as long as is worth while for these photos on this device."""
+        device = current_device()
+        if self.steps or self.minutes:
+            return self
+        if device.is_gpu:
+            return Length(steps=int(np.clip(200 * len(cameras), 3000, 30_000)))
+        seconds = 40 * _pixels(cameras) / (_RAYS_PER_THREAD_SECOND * device.threads)
+        return Length(minutes=float(np.clip(round(seconds / 60), 1, 30)))
+
+    def progress(self, steps: int, seconds: float) -> float:
+        return steps / self.steps if self.steps else seconds / (60 * (self.minutes or 0))
+
+    def __str__(self) -> str:
+        return f"{self.steps:,} steps" if self.steps else f"{self.minutes:g} min"
+
+
+def gaussian_budget(cameras: Sequence[Camera], settings: Settings, *, rays: float = math.inf) -> int:
+    """As many as the photos' pixels can pin down, a run that traces this many rays can fit, and memory can hold."""
+    if settings.max_gaussians:
+        return settings.max_gaussians
+    memory = _MOST_ON_GPU if current_device().is_gpu else psutil.virtual_memory().total / 2 / _BYTES_PER_GAUSSIAN
+    wanted = min(_pixels(cameras) / settings.pixels_per_gaussian, rays / settings.rays_per_gaussian)
+    return int(min(max(wanted, 5000), memory))
+
+
+def _pixels(cameras: Sequence[Camera]) -> int:
+    return sum(camera.lens.width * camera.lens.height for camera in cameras)
