@@ -49,8 +49,9 @@ def trace_bundle(renderer: Renderer, gaussians: Gaussians, bundle: Bundle, poses
 def trace_rays(
     renderer: Renderer, gaussians: Gaussians, origins: np.ndarray, directions: np.ndarray, far: np.ndarray
 ) -> Traced:
-    """Rays (R, 3), (R, 3) and (R,), any number of them. Those that share an origin share the work on it."""
-    order = np.lexsort(origins.T) if np.ptp(origins, axis=0).any() else np.arange(len(origins))
+    """Rays (..., 3), (..., 3) and (...), any number of them. Those that share an origin share the work on it."""
+    shape, origins, directions, far = far.shape, origins.reshape(-1, 3), directions.reshape(-1, 3), far.ravel()
+    order = np.lexsort(origins.T) if (origins != origins[:1]).any() else np.arange(len(origins))
     origins = origins[order]
     origin_of = np.append(0, np.cumsum((origins[1:] != origins[:-1]).any(axis=1)))
     most = int(np.clip(_PAIRS_AT_ONCE // max(gaussians.clusters, 1), 1, _ORIGINS_AT_ONCE))
@@ -62,4 +63,4 @@ def trace_rays(
         poses[labels, :3, 3] = origins[begin:end]
         bundle = ray_bundle(directions[rays], origin_of=labels, far=far[rays])
         values[rays], begin = trace_bundle(renderer, gaussians, bundle, poses), end
-    return unpack_traced(values, np.eye(3))
+    return unpack_traced(values.reshape(*shape, Out.LIGHT), np.eye(3))

@@ -1,6 +1,8 @@
 """A lens at a pose."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +28,12 @@ class Camera:
         """World from camera, (3, 3): its columns are the camera's right, down and forward."""
         return self.world_from_camera[:3, :3]
 
+    def about(self, origin: ArrayLike) -> Self:
+        """The same camera, with its position measured from another (3,) origin."""
+        pose = self.world_from_camera.copy()
+        pose[:3, 3] -= origin
+        return replace(self, world_from_camera=pose)
+
     def sees(self, points_world: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """World points (..., 3) to pixels (..., 2), and whether each lands on a valid one (...), hidden or not.
 
@@ -38,3 +46,11 @@ class Camera:
         local = self.rotation.T.astype(precision) @ offsets
         pixels, ok = self.lens.project(local.T.reshape(points.shape))
         return pixels, ok & self.lens.contains(pixels)
+
+
+def pixel_sizes(cameras: Sequence[Camera], points: np.ndarray) -> np.ndarray:
+    """Roughly how finely points (N, 3) are photographed: the width of an on-axis pixel of the nearest camera."""
+    from scipy.spatial import KDTree  # slow to import
+
+    ranges, nearest = KDTree([camera.position for camera in cameras]).query(points, workers=-1)
+    return np.maximum(ranges, 1e-12) / np.array([camera.lens.fx for camera in cameras])[nearest]

@@ -30,14 +30,17 @@ _LOG_LIMIT = 20.0  # stands in for an infinite logit or log scale
 _FAR = 1024.0  # beyond this, float32 is coarser than 0.1 mm if the units are metres
 
 
+def header_comments(origin: np.ndarray) -> list[str]:
+    """What the header of each of our PLY files says: the format, and the origin unless it is zero."""
+    stated = ["plumbsplat origin {!r} {!r} {!r}".format(*origin.tolist())] if origin.any() else []
+    return [f"plumbsplat format {FORMAT}", *stated]
+
+
 def write_ply(path: str | Path, splats: Splats) -> None:
     """Write a binary PLY with degree-3 harmonics, which `read_ply` reads back exactly."""
-    comments = [f"plumbsplat format {FORMAT}"]
-    if splats.origin.any():
-        comments.append("plumbsplat origin {!r} {!r} {!r}".format(*splats.origin.tolist()))
     properties = [*_POSITION, "nx", "ny", "nz", *_DC, *_REST, "opacity", *_SCALE, *_ROTATION]
     with Path(path).open("wb") as file:
-        write_header(file, count=len(splats), properties=properties, comments=comments)
+        write_header(file, count=len(splats), properties=properties, comments=header_comments(splats.origin))
         for start in range(0, len(splats), _BLOCK):
             block = splats.take(slice(start, start + _BLOCK))
             normals = np.zeros_like(block.positions)

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from scipy.special import logit
 
 from plumbsplat.render import Gaussians, spatial_order, upload_gaussians
-from plumbsplat.sensors import Camera
+from plumbsplat.sensors import Camera, pixel_sizes
 from plumbsplat.splats import SH_DC, Splats
 from plumbsplat.train.survey import Survey
 from plumbsplat.train.table import FILTER_PIXELS
@@ -41,6 +41,4 @@ def seed_splats(survey: Survey, is_sky: np.ndarray, points: np.ndarray, count: i
 def start_gaussians(splats: Splats, cameras: Sequence[Camera]) -> Gaussians:
     """In spatial order, with a generous 3D filter that each view will tighten to its own."""
     splats = splats.take(spatial_order(splats.positions))
-    ranges, nearest = KDTree([camera.position for camera in cameras]).query(splats.positions)
-    pixels = ranges / np.array([camera.lens.fx for camera in cameras])[nearest]
-    return upload_gaussians(splats, filters=3 * FILTER_PIXELS * pixels)
+    return upload_gaussians(splats, filters=3 * FILTER_PIXELS * pixel_sizes(cameras, splats.positions))

@@ -15,7 +15,7 @@ class Settings:
     max_gaussians: int = 0
     """0 derives it from the photos' pixels, the length of the run and the memory."""
     pixels_per_gaussian: float = 30.0
-    rays_per_gaussian: float = 2500.0
+    rays_per_gaussian: float = 1000.0
     ssim_share: float = 0.2
     coarse_until: tuple[float, ...] = (0.3, 0.1)
     """Photos are halved once for each of these progresses that is not yet reached."""
@@ -24,7 +24,7 @@ class Settings:
     min_opacity: float = 0.02
     min_weight: float = 0.05
 
-    position_rate: float = 0.5
+    position_rate: float = 0.8
     """In pixels of the view that sees the Gaussian most finely."""
     position_decay: float = 0.03
     scale_rate: float = 0.015

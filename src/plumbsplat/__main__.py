@@ -1,0 +1,3 @@
+from plumbsplat.cli import main
+
+main()

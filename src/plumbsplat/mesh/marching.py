@@ -1,0 +1,43 @@
+"""Marching tetrahedra: triangles between the empty and the solid vertices of each tetrahedron."""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+_MOST_BISECTIONS = 8
+
+
+def _cases() -> dict[int, np.ndarray]:
+    """By a bit for each empty vertex, the triangles (1 or 2, 3, 2) as edges from a solid to an empty vertex."""
+    corners, cases = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]), {}
+    for case in range(1, 15):
+        solid, empty = ([k for k in range(4) if case >> k & 1 == side] for side in (0, 1))
+        edges = np.array(list(itertools.product(solid, empty)))
+        triangles = edges[[[0, 1, 2]] if len(edges) == 3 else [[0, 1, 3], [0, 3, 2]]]
+        a, b, c = corners[triangles[0]].mean(axis=1)
+        faces_empty = np.cross(b - a, c - a) @ (corners[empty[0]] - corners[solid[0]]) > 0
+        cases[case] = triangles if faces_empty else triangles[:, ::-1]
+    return cases
+
+
+def march(tetrahedra: np.ndarray, empty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each vertex's edge (V, 2), from its solid site to its empty one, and the faces (F, 3).
+
+    Tetrahedra must have positive volumes; faces then wind anticlockwise as seen from the empty side.
+    """
+    cases = empty[tetrahedra] @ [1, 2, 4, 8]
+    ends = np.concatenate([tetrahedra[cases == case][:, edges].reshape(-1, 2) for case, edges in _cases().items()])
+    keys, faces = np.unique(ends[:, 0] * len(empty) + ends[:, 1], return_inverse=True)
+    return np.column_stack(np.divmod(keys, max(len(empty), 1))), faces.reshape(-1, 3)
+
+
+def bisect(solid: np.ndarray, empty: np.ndarray, tolerances: np.ndarray, is_empty: Callable[[np.ndarray], np.ndarray], on_round: Callable[[float], None]) -> np.ndarray:
+    """Where each edge (V, 3) to (V, 3) crosses the surface, to within its tolerance or 1/512 of its length."""
+    crossings, steps = (solid + empty) / 2, (empty - solid) / 2
+    for done in range(_MOST_BISECTIONS):
+        active = np.flatnonzero(np.einsum("ij,ij->i", steps, steps) > tolerances**2)
+        steps /= 2
+        crossings[active] += np.where(is_empty(crossings[active])[:, None], -steps[active], steps[active])
+        on_round((done + 1) / _MOST_BISECTIONS)
+    return crossings

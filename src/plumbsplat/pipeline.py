@@ -1,0 +1,98 @@
+"""From a capture to a scene, and to a run folder."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from plumbsplat.capture import CameraFile, Capture, load_capture
+from plumbsplat.device import use_device
+from plumbsplat.progress import Reporter
+from plumbsplat.render import download_splats
+from plumbsplat.run_folder import HELD_OUT, MESH, claim_folder, picture_paths, write_metrics, write_picture
+from plumbsplat.scene import Scene
+from plumbsplat.sensors import Camera
+from plumbsplat.train import Length, Settings, start, train
+
+_FLOAT32_HOLDS = 4096
+"""Coordinates up to this keep a quarter of a millimetre, if the units are metres."""
+
+
+def reconstruct(
+    capture: Capture | str | Path,
+    out: str | Path | None = None,
+    *,
+    minutes: float | None = None,
+    steps: int | None = None,
+    hold_out: int | None = None,
+    mesh: bool = True,
+    seed: int = 0,
+    device: str = "auto",
+    settings: Settings | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> Scene:
+    """Train splats on a capture. With `out`, also write the run folder: splats, held-out renders and the `mesh`.
+
+    `minutes` or `steps` is the length of the training loop; by default it suits the capture and the device.
+    `hold_out` withholds every n-th photo in name order, starting with the first.
+    """
+    report, length, rng = Reporter(quiet=quiet), Length(steps, minutes), np.random.default_rng(seed)
+    capture = capture if isinstance(capture, Capture) else load_capture(capture)
+    chosen = use_device(device)
+    training, withheld = capture.split(hold_out)
+    if out is not None:
+        picture_paths(Path(out) / HELD_OUT, withheld)
+        claim_folder(Path(out), overwrite=overwrite)
+    cameras = [photo.camera for photo in training.photos]
+    length = length.or_default(cameras)
+    for note in training.notes:
+        report.say(note)
+    report.say(f"Training on {len(cameras)} photos for {length}, on {chosen}.")
+
+    origin = np.median([camera.position for camera in cameras], axis=0)
+    photos = [replace(photo, camera=photo.camera.about(origin)) for photo in training.photos]
+    with report.task("Training") as advance:
+        trainer = start(photos, training.points - origin, settings or Settings(), rng)
+        seconds = train(trainer, length, rng, advance)
+    splats = download_splats(trainer.table.gaussians, origin).about(_file_origin(origin, cameras))
+    views = CameraFile(
+        cameras=tuple(sorted([*cameras, *withheld], key=lambda camera: camera.name)),
+        origin=splats.origin,
+        units=capture.units,
+        up=capture.up,
+        withheld=tuple(camera.name for camera in withheld),
+    )
+    metrics = {"train_seconds": round(seconds, 2), "steps": trainer.steps, "gaussians": len(splats), "device": chosen.name}
+    scene = Scene(splats, trainer.fit.appearance, views, metrics)
+    del trainer
+
+    if out is not None:
+        scene.save(out, overwrite=overwrite)
+        for camera, path in zip(withheld, picture_paths(Path(out) / HELD_OUT, withheld), strict=True):
+            write_picture(path, scene.render(camera).colour)
+        if mesh:
+            mesh_run(scene, Path(out), report)
+    return scene
+
+
+def mesh_run(scene: Scene, folder: Path, report: Reporter) -> None:
+    """Write the mesh of a scene into its run folder."""
+    began = time.perf_counter()
+    with report.task("Meshing") as advance:
+        mesh = scene.mesh(on_progress=advance)
+        mesh.save(folder / MESH)
+    scene.metrics |= {"mesh_seconds": round(time.perf_counter() - began, 2), "triangles": len(mesh.faces)}
+    write_metrics(folder, scene.metrics)
+    if not len(mesh.faces):
+        report.say("The mesh is empty, because no surface is opaque yet. Train for longer.")
+
+
+def _file_origin(centre: np.ndarray, cameras: Sequence[Camera]) -> np.ndarray:
+    """Zero if float32 can hold the input's coordinates, in metres and relative to the site; else a round point."""
+    size = np.ptp([camera.position for camera in cameras], axis=0).max() or 1.0
+    if np.abs(centre).max() < _FLOAT32_HOLDS * min(size, 1):
+        return np.zeros(3)
+    return centre.round(max(-int(np.floor(np.log10(size))), 0))

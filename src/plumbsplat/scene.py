@@ -1,0 +1,118 @@
+"""A reconstructed or loaded scene, and what can be asked of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from plumbsplat.appearance import Appearance, Darkroom, Film, load_film
+from plumbsplat.capture import CameraFile
+from plumbsplat.device import current_device, use_device
+from plumbsplat.errors import InputError
+from plumbsplat.mesh import Mesh, extract_mesh
+from plumbsplat.render import Bundle, Renderer, lens_bundle, spatial_order, upload_gaussians
+from plumbsplat.render.layout import Out
+from plumbsplat.render.trace import Traced, trace_rays, unpack_traced
+from plumbsplat.sensors import Camera, Lens
+from plumbsplat.run_folder import read_run, write_run
+from plumbsplat.splats import Splats, read_ply
+
+MOST_PIXELS = 1 << 27
+
+
+@dataclass(eq=False)
+class Scene:
+    """Everything that goes in and out is in the input's frame and units.
+
+    A bare splat file has a black background, an ideal camera, and no cameras of its own.
+    """
+
+    splats: Splats
+    appearance: Appearance = field(default_factory=Appearance)
+    views: CameraFile = field(default_factory=lambda: CameraFile(()))
+    """The capture's cameras, which of them were withheld, the units and the up direction."""
+    metrics: dict[str, Any] = field(default_factory=dict)
+    _loaded: "_Loaded | None" = field(default=None, init=False, repr=False)
+
+    @property
+    def cameras(self) -> tuple[Camera, ...]:
+        return self.views.cameras
+
+    def render(self, camera: Camera) -> Traced:
+        """Images (H, W, ...) through any camera. Colours are from 0 to 1, and black where the lens has no ray.
+
+        A lens of the capture keeps its image circle and its rim, at any size; a training photo keeps its exposure.
+        """
+        loaded, known = self._load(), self.appearance.known_lens(camera.lens)
+        lens = camera.lens if known is None else known.resized(camera.lens.width, camera.lens.height)
+        if lens.width * lens.height > MOST_PIXELS:
+            raise InputError(f"{camera.name} is {lens.width}x{lens.height}; render at most {MOST_PIXELS:,} pixels")
+        bundle, film = loaded.optics(lens)
+        loaded.renderer.aim(loaded.gaussians, bundle, camera.about(loaded.splats.origin).world_from_camera)
+        composited = loaded.renderer.composite(geometry=True)
+        developed = loaded.darkroom.develop(film, composited, self.appearance.look(camera, known))
+        values = bundle.unpack(composited, Out.WIDTH, slice(0, Out.LIGHT))
+        values[:, :3] = bundle.unpack(developed, 3, slice(0, 3)).clip(0, 1)
+        return unpack_traced(values.reshape(lens.height, lens.width, -1), camera.rotation)
+
+    def cast(self, origins: ArrayLike, directions: ArrayLike, *, far: ArrayLike = np.inf) -> Traced:
+        """Rays (..., 3) and (..., 3), broadcast together, that end at `far` (...).
+
+        Directions may have any length; depths are distances. Colours are the splats' alone, on black.
+        """
+        origins, directions = np.broadcast_arrays(np.asarray(origins, float), np.asarray(directions, float))
+        if origins.shape[-1:] != (3,):
+            raise InputError(f"rays have shape {origins.shape}; give origins and directions of shape (..., 3)")
+        lengths, far = np.linalg.norm(directions, axis=-1, keepdims=True), np.broadcast_to(far, origins.shape[:-1])
+        if not (np.isfinite(origins).all() and np.isfinite(lengths).all() and lengths.all() and (far >= 0).all()):
+            raise InputError("some rays have no finite origin, no direction or a negative `far`; leave them out")
+        loaded = self._load()
+        return trace_rays(loaded.renderer, loaded.gaussians, origins - loaded.splats.origin, directions / lengths, far)
+
+    def mesh(self, *, on_progress: Callable[[float], None] = lambda done: None) -> Mesh:
+        """The surface that the training views see, about the same origin as the splats."""
+        loaded = self._load()
+        cameras = [camera.about(loaded.splats.origin) for camera in self.cameras if camera.name not in self.views.withheld]
+        if not cameras:
+            raise InputError("a mesh needs the cameras that trained the splats; give a run folder, not a splat file")
+        mesh = extract_mesh(loaded.splats, loaded.gaussians, cameras, on_progress)
+        vertices = (mesh.vertices + (mesh.origin - self.splats.origin)).astype(np.float32)
+        return replace(mesh, vertices=vertices, origin=self.splats.origin)
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write a run folder, without a mesh. One that holds files already is refused, unless `overwrite`."""
+        write_run(Path(folder), self.splats, self.appearance, self.views, self.metrics, overwrite=overwrite)
+
+    def _load(self) -> "_Loaded":
+        if self._loaded is None or self._loaded.device is not current_device() or self._loaded.source is not self.splats:
+            self._loaded = _Loaded(self.splats)
+        return self._loaded
+
+
+def load_scene(path: str | Path, *, device: str = "auto") -> Scene:
+    """A run folder, or any standard 3DGS PLY file."""
+    path = Path(path)
+    scene = Scene(*read_run(path)) if path.is_dir() else Scene(read_ply(path))
+    use_device(device)
+    return scene
+
+
+class _Loaded:
+    """The splats on the device, about an origin in their midst."""
+
+    def __init__(self, source: Splats) -> None:
+        self.source, self.device = source, current_device()
+        sample = source.positions[:: len(source) // 4096 + 1]
+        middle = np.nanmedian(sample, axis=0) if len(source) else np.zeros(3)
+        self.splats = source.take(spatial_order(source.positions)).about(source.origin + middle)
+        self.gaussians, self.renderer, self.darkroom = upload_gaussians(self.splats), Renderer(), Darkroom()
+        self.optics = lru_cache(maxsize=8)(_optics)
+
+
+def _optics(lens: Lens) -> tuple[Bundle, Film]:
+    bundle = lens_bundle(lens)
+    return bundle, load_film(lens, bundle)
