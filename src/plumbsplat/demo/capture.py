@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import trimesh
 from PIL import Image
 from scipy.spatial import KDTree
 
 from plumbsplat.capture import write_colmap
+from plumbsplat.demo.lidar import scan, write_sweep, write_trajectory
 from plumbsplat.demo.world import World, make_world
 from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, Circle, Lens, make_lens
@@ -26,6 +28,15 @@ _RIM_FALLOFF = 0.2  # the share of brightness lost at the image circle
 _EXPOSURE_SPREAD = 0.06  # the most that a photo's brightness is off, as a share
 _FEATURES_PER_COURT = 8000  # about three quarters become points
 _POINT_NOISE = 0.003  # standard deviation, as a share of the distance to the nearest stop
+_COLUMNS_PER_PIXEL = 1.6  # of a sweep, by the photos' size
+_MOST_COLUMNS, _MOST_SAMPLES_PER_COURT = 2048, 400_000
+_STAMP = "[0-9]" * 5 + "." + "[0-9]" * 6
+_MAY_GO_STALE = (
+    f"images/front/{_STAMP}.jpg",
+    f"images/back/{_STAMP}.jpg",
+    f"lidar/{_STAMP}.pcd",
+    "lidar/trajectory.txt",
+)
 
 
 def demo_cameras(world: World, *, size: int = 320, stops: int = 24) -> tuple[Camera, ...]:
@@ -35,7 +46,7 @@ def demo_cameras(world: World, *, size: int = 320, stops: int = 24) -> tuple[Cam
     lens = _lens(size)
     return tuple(
         Camera(f"{side}/{time:012.6f}.jpg", lens, world.world_from_rig(time) @ mounting)
-        for time in np.linspace(0, world.duration, stops, endpoint=False).round(6)
+        for time in _stop_times(world, stops)
         for side, mounting in RIG_FROM_CAMERA.items()
     )
 
@@ -47,15 +58,18 @@ def make_capture(
     stops: int = 24,
     courts: int = 1,
     seed: int = 0,
+    lidar: bool = True,
     on_photo: Callable[[int, int], None] | None = None,
 ) -> World:
-    """Write a capture of `2 * stops` photos, `size` pixels square, with its true surface in `truth/mesh.ply`.
+    """Write a capture of `2 * stops` photos, `size` pixels square, and with `lidar` one sweep for each stop.
 
-    `on_photo(done, total)` is called after each photo.
+    `truth/mesh.ply` has every true surface, and `truth/surface.ply` has points on those in view. An earlier demo
+    capture in the folder is replaced. `on_photo(done, total)` is called after each photo.
     """
     folder, rng = Path(folder), np.random.default_rng(seed)
     world = make_world(courts=courts, seed=seed)
     cameras = demo_cameras(world, size=size, stops=stops)
+    _remove_earlier(folder)
     for name in ("images/front", "images/back", "truth"):
         (folder / name).mkdir(parents=True, exist_ok=True)
 
@@ -63,6 +77,10 @@ def make_capture(
     description = {"version": 1, "units": "metres", "up": [0, 0, 1]}
     (folder / "capture.json").write_text(json.dumps(description) + "\n", encoding="utf-8")
     world.mesh().export(folder / "truth/mesh.ply")
+    points, _, colours = world.sample_surface(courts * min(size**2 // 2, _MOST_SAMPLES_PER_COURT), seed)
+    trimesh.PointCloud(points, _to_bytes(colours)).export(folder / "truth/surface.ply")
+    if lidar:
+        _write_lidar(folder / "lidar", world, _stop_times(world, stops), size=size, seed=seed)
 
     falloff = 1 - _RIM_FALLOFF * (np.arccos(cameras[0].lens.rays()[0][..., 2:]) / _HALF_FIELD) ** 4
     for done, camera in enumerate(cameras, 1):
@@ -72,6 +90,28 @@ def make_capture(
         if on_photo:
             on_photo(done, len(cameras))
     return world
+
+
+def _stop_times(world: World, stops: int) -> np.ndarray:
+    return np.linspace(0, world.duration, stops, endpoint=False).round(6)
+
+
+def _remove_earlier(folder: Path) -> None:
+    """Only files named as the demo names them are removed."""
+    for pattern in _MAY_GO_STALE:
+        for path in folder.glob(pattern):
+            path.unlink()
+    if (scans := folder / "lidar").is_dir() and not any(scans.iterdir()):
+        scans.rmdir()
+
+
+def _write_lidar(folder: Path, world: World, times: np.ndarray, *, size: int, seed: int) -> None:
+    folder.mkdir(exist_ok=True)
+    rng = np.random.default_rng([seed, 1])  # its own, so that the photos are the same without it
+    columns = min(round(_COLUMNS_PER_PIXEL * size), _MOST_COLUMNS)
+    for time in times:
+        write_sweep(folder / f"{time:012.6f}.pcd", scan(world, time, columns=columns, seed=rng))
+    write_trajectory(folder / "trajectory.txt", world)
 
 
 def _lens(size: int) -> Lens:
