@@ -1,0 +1,101 @@
+"""Laser returns in the world: where each beam left from, and where it ended."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """One scan, or up to a million returns of a larger one.
+
+    Return `i` ran from `origins[origin_of[i]]` to that plus `offsets[i]`, in the world's axes.
+    """
+
+    origins: np.ndarray  # (K, 3) float64, each used by at least one return
+    origin_of: np.ndarray  # (N,) uint16
+    offsets: np.ndarray  # (N, 3) float32
+    continues: bool = False  # whether it is a further part of the same scan as the sweep before it
+
+    @classmethod
+    def from_origin(cls, origin: ArrayLike, offsets: np.ndarray) -> Self:
+        """The sweep of a sensor that stood still at `origin` (3,)."""
+        return cls(np.array([origin], np.float64), np.zeros(len(offsets), np.uint16), offsets.astype(np.float32))
+
+    @property
+    def count(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def points(self) -> np.ndarray:
+        """The measured end points in the world, (N, 3) float64."""
+        return self.origins.take(self.origin_of, axis=0) + self.offsets
+
+    @property
+    def centre(self) -> np.ndarray:
+        """The middle of the sensor's path, (3,)."""
+        return self.origins.mean(axis=0)
+
+    def seen_from(self, position: np.ndarray) -> np.ndarray:
+        """The end points less a (3,) position near them, (N, 3) float32."""
+        return (self.origins - position).astype(np.float32).take(self.origin_of, axis=0) + self.offsets
+
+    def take(self, which: np.ndarray | slice) -> Self:
+        """The returns that a mask, indices or a slice select, with only the origins that they use."""
+        origin_of = self.origin_of[which]
+        used = np.bincount(origin_of, minlength=len(self.origins)) > 0
+        renumbered = (np.cumsum(used) - 1).astype(np.uint16)
+        return replace(self, origins=self.origins[used], origin_of=renumbered[origin_of], offsets=self.offsets[which])
+
+
+@dataclass(frozen=True, eq=False)
+class Scans:
+    """All the sweeps of a capture, in metres, with the standard deviation of a range and `notes` for the user.
+
+    Without `has_origins` they are a measured surface with no free space, and their origins mere points of reference.
+    """
+
+    sweeps: tuple[Sweep, ...]
+    noise: float
+    has_origins: bool = True
+    notes: tuple[str, ...] = ()
+
+    @property
+    def count(self) -> int:
+        """The number of returns."""
+        return sum(sweep.count for sweep in self.sweeps)
+
+    def about(self, origin: ArrayLike) -> Self:
+        """The same scans, measured from another (3,) origin. They share their offsets with these."""
+        return replace(self, sweeps=tuple(replace(sweep, origins=sweep.origins - origin) for sweep in self.sweeps))
+
+
+def whole_scans(sweeps: Sequence[Sweep]) -> list[list[Sweep]]:
+    """The sweeps in order, with the parts of each large scan in one list."""
+    scans: list[list[Sweep]] = []
+    for sweep in sweeps:
+        if not (scans and sweep.continues):
+            scans.append([])
+        scans[-1].append(sweep)
+    return scans
+
+
+def thinned(sweeps: Sequence[Sweep], *, most: int, rng: np.random.Generator) -> list[Sweep]:
+    """About `most` of the returns, or all if there are fewer. They are drawn at random: a stride would pick rings."""
+    share = most / max(1, sum(sweep.count for sweep in sweeps))
+    if share >= 1:
+        return list(sweeps)
+    return [sweep.take(rng.choice(sweep.count, round(share * sweep.count + 0.5), replace=False)) for sweep in sweeps]
+
+
+def evenly_spread(count: int, *, most: int) -> np.ndarray:
+    """Up to `most` distinct indices below `count`, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def lengths(vectors: np.ndarray) -> np.ndarray:
+    """The norms of vectors (..., 3), several times faster than `np.linalg.norm`."""
+    return np.sqrt(np.einsum("...i,...i", vectors, vectors))

@@ -1,0 +1,76 @@
+"""The sensor's pose at any time, from a TUM file."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from plumbsplat.errors import InputError
+from plumbsplat.lidar.times import epoch_unit
+
+LAYOUT = "timestamp tx ty tz qx qy qz qw"
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """World-from-sensor poses. Between two, and beyond the ends, the sensor moves and turns at a constant rate."""
+
+    times: np.ndarray  # (T,) seconds, rising
+    positions: np.ndarray  # (T, 3)
+    xyzw: np.ndarray  # (T, 4) quaternions
+
+    def at(self, times: ArrayLike) -> np.ndarray:
+        """World from sensor (N, 4, 4) at times (N,)."""
+        times = np.asarray(times, np.float64)
+        last = len(self.times) - 1
+        steps = np.clip(np.searchsorted(self.times, times) - 1, 0, max(0, last - 1))
+        before, step_of = np.unique(steps, return_inverse=True)
+        after = np.minimum(before + 1, last)
+        durations = self.times[after] - self.times[before] if last else np.ones(1)
+        fractions = ((times - self.times[steps]) / durations[step_of])[:, None]
+        starts = Rotation.from_quat(self.xyzw[before])
+        turns = (starts.inv() * Rotation.from_quat(self.xyzw[after])).as_rotvec()
+        moves = self.positions[after] - self.positions[before]
+
+        poses = np.zeros((len(times), 4, 4))
+        poses[:, :3, :3] = starts.as_matrix()[step_of] @ Rotation.from_rotvec(turns[step_of] * fractions).as_matrix()
+        poses[:, :3, 3] = self.positions[steps] + moves[step_of] * fractions
+        poses[:, 3, 3] = 1
+        return poses
+
+
+def read_trajectory(path: str | Path) -> Trajectory:
+    """Read lines of `timestamp tx ty tz qx qy qz qw`, in any order."""
+    try:
+        lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path and its permissions") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    poses: dict[float, list[float]] = {}
+    for number, line in enumerate(lines, 1):
+        if fields := line.partition("#")[0].replace(",", " ").split():
+            try:
+                time, *pose = _parse(fields)
+                if poses.setdefault(time, pose) != pose:
+                    raise ValueError(f"a second pose for the time {fields[0]}")
+            except ValueError as error:
+                raise InputError(f"{path}, line {number}: {error}; correct that line, or start it with #") from error
+    if not poses:
+        raise InputError(f"{path}: it holds no poses; write one a line, as {LAYOUT}")
+    table = np.array([[time, *poses[time]] for time in sorted(poses)])
+    return Trajectory(table[:, 0] * epoch_unit(table[-1, 0]), table[:, 1:4], table[:, 4:])
+
+
+def _parse(fields: list[str]) -> list[float]:
+    if len(fields) != 8:
+        raise ValueError(f"{len(fields)} values in place of the 8 of TUM's format, {LAYOUT}")
+    values = [float(field) for field in fields]
+    if not all(map(math.isfinite, values)):
+        raise ValueError("a value is not finite")
+    if abs(math.hypot(*values[4:]) - 1) > 0.02:
+        raise ValueError(f"the last four values are not a unit quaternion, as in {LAYOUT}")
+    return values
