@@ -1,12 +1,17 @@
 """A coloured triangle mesh, and its file."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
+from plumbsplat.errors import InputError
 from plumbsplat.files import replacing
-from plumbsplat.splats.ply import header_comments
+from plumbsplat.splats.ply import _stated_origin, header_comments
+
+_FAR = 8192  # beyond it, float32 is coarser than a thousandth
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +25,27 @@ class Mesh:
     origin: np.ndarray
     """(3,) float64, as the splats have it."""
 
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        """From any PLY file. Coordinates too far from zero for float32 are moved into `origin`."""
+        import trimesh  # slow to import
+
+        path = Path(path)
+        header = ply_header(path)
+        origin = _stated_origin(path, [line.removeprefix("comment") for line in header])
+        try:
+            mesh = trimesh.load_mesh(path, file_type="ply", process=False, skip_materials=True)
+            vertices, faces = np.asarray_chkfinite(mesh.vertices), np.asarray(mesh.faces).reshape(-1, 3)
+            if faces.size and not 0 <= faces.min() <= faces.max() < len(vertices):
+                raise ValueError("a face names a vertex that it lacks")
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{path}: cut short or not a valid PLY mesh ({error}); copy or export it again") from error
+        shift = vertices.mean(axis=0).round() if np.abs(vertices).max(initial=0) > _FAR else np.zeros(3)
+        visual = mesh.visual
+        plain = visual if isinstance(visual, trimesh.visual.ColorVisuals) else trimesh.visual.ColorVisuals(mesh)
+        colours = np.asarray(plain.vertex_colors).reshape(-1, 4)[:, :3]
+        return cls((vertices - shift).astype(np.float32), faces, colours, origin + shift)
+
     def save(self, path: str | Path) -> None:
         """As a binary PLY file."""
         import trimesh  # slow to import
@@ -29,3 +55,12 @@ class Mesh:
         comments = "\n".join(f"comment {line}" for line in header_comments(self.origin)).encode()
         with replacing(Path(path)) as partial:
             partial.write_bytes(b"\n".join([first, encoding, comments, rest]))
+
+
+def ply_header(path: Path) -> list[str]:
+    """The lines before a PLY file's data."""
+    try:
+        with path.open(encoding="latin-1") as file:
+            return list(takewhile(lambda line: line != "end_header", map(str.strip, file.readlines(1 << 20))))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path and its permissions") from error
