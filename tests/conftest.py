@@ -32,8 +32,27 @@ def gpu_name() -> str:
         use_device("cpu")
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def _on_cpu():
+    """Tests start on the CPU, whichever device the last one chose."""
     from plumbsplat.device import use_device
 
     use_device("cpu")
+
+
+@pytest.fixture(scope="session")
+def small_capture(tmp_path_factory):
+    """The demo's courtyard at a small size, with a LiDAR, and its true geometry."""
+    from plumbsplat.demo import make_capture
+
+    folder = tmp_path_factory.mktemp("capture")
+    return folder, make_capture(folder, size=112, stops=12)
+
+
+@pytest.fixture(scope="session")
+def small_run(small_capture, tmp_path_factory):
+    """A short run on its photos alone, and the scene. Tests must leave the folder as it is."""
+    from plumbsplat import reconstruct
+
+    folder = tmp_path_factory.mktemp("run")
+    return folder, reconstruct(small_capture[0], folder, steps=400, hold_out=8, lidar=False, device="cpu", quiet=True)

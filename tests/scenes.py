@@ -9,7 +9,7 @@ from plumbsplat.device import download, lanes, upload
 from plumbsplat.render import Renderer, lens_bundle, upload_gaussians
 from plumbsplat.render.layout import Column, Limit, Out
 from plumbsplat.sensors import Camera, Circle, make_lens
-from plumbsplat.splats import Splats
+from plumbsplat.splats import SH_DC, Splats
 
 LENSES = {
     "pinhole": make_lens("PINHOLE", 72, 56, [50, 52, 35, 29]),
@@ -82,3 +82,16 @@ def gradients(splats, bundle, poses, slopes, *, geometry=False, filters=0.0):
     result = renderer.backward(upload(bundle.pack(slopes), lanes), geometry=geometry, to_rays=True)
     rows = np.where(download(result.touched, len(splats), 1), download(result.rows, len(splats), Column.WIDTH), 0)
     return rows, download(result.origins, bundle.origins, 3), bundle.unpack(result.directions, 3, slice(0, 3))
+
+
+def discs(positions, normals, radius, *, colour=(0.5, 0.5, 0.5), opacity_logit=4.0):
+    """Thin, round Gaussians across the normals."""
+    x, y, z = (np.broadcast_to(normals, np.shape(positions)) + np.array([1e-9, 0, 0])).T
+    count = len(x)
+    return Splats(
+        positions=positions,
+        log_scales=np.log(np.tile([radius, radius, radius / 20], (count, 1))),
+        wxyz=unit(np.column_stack([1 + z, -y, x, 0 * z])),
+        opacity_logits=np.full(count, opacity_logit),
+        harmonics=np.tile((np.array(colour) - 0.5) / SH_DC, (count, 1, 1)),
+    )

@@ -22,7 +22,21 @@ if TYPE_CHECKING:
     from plumbsplat.splats import Splats
     from plumbsplat.train import Settings
 
-__all__ = ["Camera", "Capture", "InputError", "Mesh", "Scene", "Settings", "Splats", "Traced", "load_capture", "load_scene", "make_lens", "read_cameras", "reconstruct"]
+__all__ = [
+    "Camera",
+    "Capture",
+    "InputError",
+    "Mesh",
+    "Scene",
+    "Settings",
+    "Splats",
+    "Traced",
+    "load_capture",
+    "load_scene",
+    "make_lens",
+    "read_cameras",
+    "reconstruct",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -19,7 +19,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda|metal|vulkan|amd", help="auto takes a real GPU, else the CPU.")]
+Device = Annotated[
+    str, typer.Option(metavar="auto|cpu|cuda|metal|vulkan|amd", help="auto takes a real GPU, else the CPU.")
+]
 Minutes = Annotated[float | None, typer.Option(help="Wall-clock time for the training loop.")]
 Steps = Annotated[int | None, typer.Option(help="Training steps, instead of --minutes.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier command wrote there.")]
@@ -79,6 +81,7 @@ def reconstruct(
         minutes=minutes,
         steps=steps,
         hold_out=hold_out,
+        lidar=not no_lidar,
         mesh=not no_mesh,
         seed=seed,
         device=device,
@@ -122,7 +125,9 @@ def render(
 
 
 @app.command()
-def mesh(run: Annotated[Path, typer.Argument(help="A folder that reconstruct wrote.")], device: Device = "auto") -> None:
+def mesh(
+    run: Annotated[Path, typer.Argument(help="A folder that reconstruct wrote.")], device: Device = "auto"
+) -> None:
     """Write a run's mesh.ply."""
     from plumbsplat.device import current_device
     from plumbsplat.pipeline import mesh_run
@@ -135,13 +140,44 @@ def mesh(run: Annotated[Path, typer.Argument(help="A folder that reconstruct wro
     _summarise(scene, run)
 
 
+@app.command()
+def evaluate(
+    run: Annotated[Path, typer.Argument(help="A folder that reconstruct wrote.")],
+    truth: Annotated[Path | None, typer.Option(help="A survey cloud or mesh to score the geometry against.")] = None,
+    align: Annotated[Path | None, typer.Option(help="A file with the 4x4 transform into the truth's frame.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Say how well a run measures. With --truth, also write evaluation.json."""
+    if align and not truth:
+        raise InputError("--align is the transform into a truth's frame; give --truth too")
+    import json
+
+    from plumbsplat.evaluate import evaluate_run, format_scores
+    from plumbsplat.scene import load_scene
+
+    if truth is None:
+        _summarise(load_scene(run, device=device), run)
+        return
+    scores = evaluate_run(run, truth, align=align, device=device)
+    typer.echo(format_scores(scores))
+    (run / "evaluation.json").write_text(json.dumps({"version": 1} | scores, indent=1) + "\n", encoding="utf-8")
+
+
 def _summarise(scene: "Scene", run: Path) -> None:
     metrics = scene.metrics
-    typer.echo(f"{run / 'splats.ply'}: {len(scene.splats):,} Gaussians. Open it in any 3DGS viewer, such as SuperSplat.")
+    typer.echo(
+        f"{run / 'splats.ply'}: {len(scene.splats):,} Gaussians. Open it in any 3DGS viewer, such as SuperSplat."
+    )
     if "triangles" in metrics:
         typer.echo(f"{run / 'mesh.ply'}: {metrics['triangles']:,} triangles. Open it in MeshLab or Blender.")
     if scene.views.withheld:
         typer.echo(f"{run / 'held_out'}: renders of the {len(scene.views.withheld)} views that training never saw.")
+    if "withheld_beams" in metrics:
+        median = "most missed" if metrics["range_median_cm"] is None else f"median {metrics['range_median_cm']:.1f} cm"
+        typer.echo(
+            f"Range error on {metrics['withheld_beams']:,} withheld beams: {median}, "
+            f"{metrics['range_within_10cm']:.0%} within 10 cm, {metrics['range_missed']:.1%} never stopped."
+        )
     if scene.splats.origin.any():
         typer.echo(f"Coordinates in these files are relative to {scene.splats.origin.tolist()}.")
 

@@ -22,9 +22,16 @@ class Reporter:
     @contextmanager
     def task(self, name: str) -> Iterator[Callable[[float], None]]:
         """Gives a function to call with the share that is done."""
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[left]}")
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[left]}"),
+        )
         began = last_line = time.perf_counter()
-        with Progress(*columns, console=self._console, transient=True, refresh_per_second=2, disable=not self._console.is_terminal) as bars:
+        with Progress(
+            *columns, console=self._console, transient=True, refresh_per_second=2, disable=not self._console.is_terminal
+        ) as bars:
             bar = bars.add_task(name, total=1, left="")
             first: list[tuple[float, float]] = []
 

@@ -4,8 +4,9 @@ import json
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,28 @@ from plumbsplat.capture import CameraFile
 from plumbsplat.capture.checks import VERSION, json_document
 from plumbsplat.errors import InputError
 from plumbsplat.files import replacing
+from plumbsplat.mesh.stations import Station, read_stations, write_stations
 from plumbsplat.sensors import Camera
 from plumbsplat.splats import Splats, read_ply, write_ply
+from plumbsplat.splats.ply import read_points, write_points
 
 SPLATS, MESH, HELD_OUT = "splats.ply", "mesh.ply", "held_out"
+STATIONS, RETURNS = "stations.npz", "returns.ply"
+
+
+@dataclass(eq=False)
+class Run:
+    """What a run folder holds, but for the mesh and the renders."""
+
+    splats: Splats
+    appearance: Appearance = field(default_factory=Appearance)
+    views: CameraFile = field(default_factory=lambda: CameraFile(()))
+    """The capture's cameras, which of them were withheld, the units and the up direction."""
+    metrics: dict[str, Any] = field(default_factory=dict)
+    stations: tuple[Station, ...] = ()
+    """Where the LiDAR stood and how far it saw, for the mesh."""
+    returns: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
+    """(N, 3): a sample of the returns that were trained on, to tell where the LiDAR was blind."""
 
 
 def claim_folder(folder: Path, *, overwrite: bool) -> None:
@@ -34,20 +53,25 @@ def claim_folder(folder: Path, *, overwrite: bool) -> None:
         raise InputError(f"{folder}: cannot write there ({error.strerror}); choose another folder") from error
 
 
-def write_run(folder: Path, splats: Splats, appearance: Appearance, views: CameraFile, metrics: dict[str, Any], *, overwrite: bool) -> None:
+def write_run(folder: Path, run: Run, *, overwrite: bool) -> None:
     """Nothing of an earlier run is touched until all the new files are whole."""
     claim_folder(folder, overwrite=overwrite)
-    with (
-        replacing(folder / SPLATS) as splats_path,
-        replacing(folder / "cameras.json") as cameras_path,
-        replacing(folder / "appearance.json") as appearance_path,
-    ):
-        write_ply(splats_path, splats)
-        replace(views, origin=splats.origin).write(cameras_path)
-        appearance.write(appearance_path)
-    write_metrics(folder, metrics)
-    # These would show another scene.
-    (folder / MESH).unlink(missing_ok=True)
+    writers: dict[str, Callable[[Path], None]] = {
+        SPLATS: lambda path: write_ply(path, run.splats),
+        "cameras.json": replace(run.views, origin=run.splats.origin).write,
+        "appearance.json": run.appearance.write,
+    }
+    if run.stations:
+        writers[STATIONS] = lambda path: write_stations(path, run.stations)
+    if len(run.returns):
+        writers[RETURNS] = lambda path: write_points(path, run.returns, run.splats.origin)
+    with ExitStack() as whole:
+        for name, write in writers.items():
+            write(whole.enter_context(replacing(folder / name)))
+    write_metrics(folder, run.metrics)
+    # These would belong to another scene.
+    for name in {MESH, STATIONS, RETURNS, "evaluation.json"} - writers.keys():
+        (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / HELD_OUT, ignore_errors=True)
 
 
@@ -56,12 +80,19 @@ def write_metrics(folder: Path, metrics: dict[str, Any]) -> None:
         path.write_text(json.dumps({"version": VERSION} | metrics, indent=1) + "\n", encoding="utf-8")
 
 
-def read_run(folder: Path) -> tuple[Splats, Appearance, CameraFile, dict[str, Any]]:
+def read_run(folder: Path) -> Run:
     if not (folder / SPLATS).is_file():
         raise InputError(f"{folder} has no {SPLATS}; give a folder that `reconstruct` wrote, or a splat file")
+    run = Run(
+        read_ply(folder / SPLATS), Appearance.read(folder / "appearance.json"), CameraFile.read(folder / "cameras.json")
+    )
     with json_document(folder / "metrics.json") as document:
-        metrics = {key: value for key, value in document.items() if key != "version"}
-    return read_ply(folder / SPLATS), Appearance.read(folder / "appearance.json"), CameraFile.read(folder / "cameras.json"), metrics
+        run.metrics = {key: value for key, value in document.items() if key != "version"}
+    if (folder / STATIONS).exists():
+        run.stations = read_stations(folder / STATIONS)
+    if (folder / RETURNS).exists():
+        run.returns = read_points(folder / RETURNS)
+    return run
 
 
 def picture_paths(folder: Path, cameras: Sequence[Camera]) -> list[Path]:

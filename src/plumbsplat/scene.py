@@ -4,38 +4,31 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from plumbsplat.appearance import Appearance, Darkroom, Film, load_film
-from plumbsplat.capture import CameraFile
+from plumbsplat.appearance import Darkroom, Film, load_film
 from plumbsplat.device import current_device, use_device
 from plumbsplat.errors import InputError
 from plumbsplat.mesh import Mesh, extract_mesh
 from plumbsplat.render import Bundle, Renderer, lens_bundle, spatial_order, upload_gaussians
 from plumbsplat.render.layout import Out
 from plumbsplat.render.trace import Traced, trace_rays, unpack_traced
+from plumbsplat.run_folder import Run, read_run, write_run
 from plumbsplat.sensors import Camera, Lens
-from plumbsplat.run_folder import read_run, write_run
 from plumbsplat.splats import Splats, read_ply
 
 MOST_PIXELS = 1 << 27
 
 
 @dataclass(eq=False)
-class Scene:
+class Scene(Run):
     """Everything that goes in and out is in the input's frame and units.
 
     A bare splat file has a black background, an ideal camera, and no cameras of its own.
     """
 
-    splats: Splats
-    appearance: Appearance = field(default_factory=Appearance)
-    views: CameraFile = field(default_factory=lambda: CameraFile(()))
-    """The capture's cameras, which of them were withheld, the units and the up direction."""
-    metrics: dict[str, Any] = field(default_factory=dict)
     _loaded: "_Loaded | None" = field(default=None, init=False, repr=False)
 
     @property
@@ -64,10 +57,12 @@ class Scene:
 
         Directions may have any length; depths are distances. Colours are the splats' alone, on black.
         """
-        origins, directions = np.broadcast_arrays(np.asarray(origins, float), np.asarray(directions, float))
-        if origins.shape[-1:] != (3,):
-            raise InputError(f"rays have shape {origins.shape}; give origins and directions of shape (..., 3)")
-        lengths, far = np.linalg.norm(directions, axis=-1, keepdims=True), np.broadcast_to(far, origins.shape[:-1])
+        try:
+            origins, directions = np.broadcast_arrays(np.asarray(origins, float), np.asarray(directions, float))
+            far = np.broadcast_to(far, origins.shape[:-1])
+            lengths = np.linalg.norm(directions.reshape(*far.shape, 3), axis=-1, keepdims=True)
+        except ValueError as error:
+            raise InputError("give origins and directions (..., 3) and `far` (...) that broadcast together") from error
         if not (np.isfinite(origins).all() and np.isfinite(lengths).all() and lengths.all() and (far >= 0).all()):
             raise InputError("some rays have no finite origin, no direction or a negative `far`; leave them out")
         loaded = self._load()
@@ -76,19 +71,26 @@ class Scene:
     def mesh(self, *, on_progress: Callable[[float], None] = lambda done: None) -> Mesh:
         """The surface that the training views see, about the same origin as the splats."""
         loaded = self._load()
-        cameras = [camera.about(loaded.splats.origin) for camera in self.cameras if camera.name not in self.views.withheld]
+        cameras = [
+            camera.about(loaded.splats.origin) for camera in self.cameras if camera.name not in self.views.withheld
+        ]
         if not cameras:
             raise InputError("a mesh needs the cameras that trained the splats; give a run folder, not a splat file")
-        mesh = extract_mesh(loaded.splats, loaded.gaussians, cameras, on_progress)
+        stations = [station.about(loaded.splats.origin) for station in self.stations]
+        mesh = extract_mesh(loaded.splats, loaded.gaussians, cameras, stations, on_progress)
         vertices = (mesh.vertices + (mesh.origin - self.splats.origin)).astype(np.float32)
         return replace(mesh, vertices=vertices, origin=self.splats.origin)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write a run folder, without a mesh. One that holds files already is refused, unless `overwrite`."""
-        write_run(Path(folder), self.splats, self.appearance, self.views, self.metrics, overwrite=overwrite)
+        write_run(Path(folder), self, overwrite=overwrite)
 
     def _load(self) -> "_Loaded":
-        if self._loaded is None or self._loaded.device is not current_device() or self._loaded.source is not self.splats:
+        if (
+            self._loaded is None
+            or self._loaded.device is not current_device()
+            or self._loaded.source is not self.splats
+        ):
             self._loaded = _Loaded(self.splats)
         return self._loaded
 
@@ -96,7 +98,7 @@ class Scene:
 def load_scene(path: str | Path, *, device: str = "auto") -> Scene:
     """A run folder, or any standard 3DGS PLY file."""
     path = Path(path)
-    scene = Scene(*read_run(path)) if path.is_dir() else Scene(read_ply(path))
+    scene = Scene(**vars(read_run(path))) if path.is_dir() else Scene(read_ply(path))
     use_device(device)
     return scene
 

@@ -14,6 +14,8 @@ from plumbsplat.render.layout import Out, Ray
 from plumbsplat.render.sphere import corners, look_up
 from plumbsplat.sensors import Lens
 
+_LOOK_SAMPLES = 6000
+
 
 @dataclass(frozen=True)
 class Film:
@@ -44,15 +46,16 @@ class Darkroom:
         _develop(film, composited, self._look, colours)
         return colours
 
-    def backward(
-        self, film: Film, composited: Lanes, by_colours: Lanes, *, every: int = 1, first: int = 0
-    ) -> tuple[Lanes, np.ndarray]:
+    def backward(self, film: Film, composited: Lanes, by_colours: Lanes, *, turn: int = 0) -> tuple[Lanes, np.ndarray]:
         """The gradients for `composited`, and for the look.
 
-        All rays share the look, so its gradient takes atomics. It is estimated from `every` n-th ray.
+        All rays share the look, so its gradient takes atomics. In a large image it is estimated from every n-th
+        ray, and each `turn` takes other ones.
         """
         slopes = self._pool("slopes", lanes, Out.WIDTH * film.lanes)
         _develop_backward(film, composited, self._look, by_colours, slopes)
+        every = film.lanes // _LOOK_SAMPLES | 1
+        first = turn % every
         count = len(range(first, film.lanes, every))
         _sum_by_look(film, composited, self._look, by_colours, self._by_look, first, every, count)
         return slopes, every * download(self._by_look, Look.WIDTH)

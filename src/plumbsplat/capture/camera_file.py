@@ -52,7 +52,8 @@ class CameraFile:
         with json_document(Path(path)) as document:
             lenses = [read_lens(entry) for entry in document["lenses"]]
             cameras = tuple(_read_camera(entry, lenses) for entry in document["cameras"])
-            check_cameras(cameras)
+            if cameras:  # a run saved from a bare splat file has none
+                check_cameras(cameras)
             withheld = tuple(entry["name"] for entry in document["cameras"] if entry.get("withheld"))
             return cls(cameras, read_vector(document, "origin"), read_units(document), read_up(document), withheld)
 
@@ -60,11 +61,13 @@ class CameraFile:
 def read_cameras(path: str | Path) -> tuple[Camera, ...]:
     """The cameras of a `cameras.json`, a run folder, a COLMAP model folder or a capture. No image is opened."""
     path = Path(path)
-    if path.suffix == ".json" or path.is_file():
-        return CameraFile.read(path).cameras
     if (path / "cameras.json").is_file():
-        return CameraFile.read(path / "cameras.json").cameras
-    return read_model(path).cameras
+        path /= "cameras.json"
+    if path.suffix != ".json" and not path.is_file():
+        return read_model(path).cameras
+    if not (cameras := CameraFile.read(path).cameras):
+        raise InputError(f"{path}: it holds no posed images; give the cameras of a capture or of its run")
+    return cameras
 
 
 def describe_lens(lens: Lens) -> dict[str, Any]:

@@ -15,7 +15,9 @@ from scipy.spatial import Delaunay, KDTree
 EDGES = np.array(list(itertools.combinations(range(4), 2)))
 
 
-def crossing_tetrahedra(points: np.ndarray, reaches: np.ndarray, empty: np.ndarray, *, threads: int, block_size: int = 60_000) -> np.ndarray:
+def crossing_tetrahedra(
+    points: np.ndarray, reaches: np.ndarray, empty: np.ndarray, *, threads: int, block_size: int = 60_000
+) -> np.ndarray:
     """(T, 4): the tetrahedra that have both empty and solid vertices, each with a positive volume."""
     points = points.astype(np.float64)
     tree = KDTree(points, balanced_tree=False)
@@ -31,7 +33,9 @@ def crossing_tetrahedra(points: np.ndarray, reaches: np.ndarray, empty: np.ndarr
         tetrahedra = tetrahedra[np.isin(owners, core)]
         for a, b in EDGES:
             first, second = tetrahedra[:, a], tetrahedra[:, b]
-            tetrahedra = tetrahedra[np.linalg.norm(points[first] - points[second], axis=1) <= reaches[first] + reaches[second]]
+            tetrahedra = tetrahedra[
+                np.linalg.norm(points[first] - points[second], axis=1) <= reaches[first] + reaches[second]
+            ]
 
         volumes, centres, radii = _spheres(points[tetrahedra])
         sound = volumes != 0

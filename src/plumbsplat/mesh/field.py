@@ -1,39 +1,50 @@
-"""The opacity field: a point is empty if some view sees it through less than half opacity."""
+"""The opacity field: a point is empty if some camera or scanner sees it through less than half opacity."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from plumbsplat.mesh.stations import Station
 from plumbsplat.render import Gaussians, Renderer, ray_bundle
+from plumbsplat.render.bundle import poses_at
 from plumbsplat.render.layout import Out
 from plumbsplat.render.trace import trace_bundle
 from plumbsplat.sensors import Camera
 
 
 class OpacityField:
-    """Cameras and points are in the Gaussians' frame."""
+    """Cameras, stations and points are in the Gaussians' frame."""
 
-    def __init__(self, gaussians: Gaussians, cameras: Sequence[Camera]) -> None:
+    def __init__(self, gaussians: Gaussians, cameras: Sequence[Camera], stations: Sequence[Station] = ()) -> None:
         self._gaussians, self._renderer = gaussians, Renderer(darkest=0.01)
         # Far-apart views come first, so that most empty points are settled early.
-        self._cameras = [cameras[index] for index in np.argsort(np.arange(len(cameras)) * 0.618034 % 1)]
+        views: list[Camera | Station] = [*cameras, *stations]
+        self.views = [views[index] for index in np.argsort(np.arange(len(views)) * 0.618034 % 1)]
+        self._cameras = [view for view in self.views if isinstance(view, Camera)]
 
-    def classify(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For float32 points (N, 3): whether each is empty, and whether it lies in any view's domain."""
-        empty, in_view = np.zeros(len(points), bool), np.zeros(len(points), bool)
-        undecided = np.arange(len(points))
-        for camera in self._cameras:
-            seen = np.flatnonzero(camera.sees(points)[1])
-            if not len(seen):
-                continue
-            directions, distances = _towards(camera, points.take(seen, axis=0))
+    def sees_empty(self, view: Camera | Station, points: np.ndarray) -> np.ndarray:
+        """Whether each of the float32 points (N, 3) is in a view's domain, behind less than half opacity."""
+        clear = view.sees(points)[1]
+        if len(seen := np.flatnonzero(clear)):
+            directions, distances = _towards(view.position, points.take(seen, axis=0))
             bundle = ray_bundle(directions, far=distances)
-            self._renderer.aim(self._gaussians, bundle, _at(camera))
-            clear = seen[bundle.unpack(self._renderer.transmit(enough=0.5), 1, slice(0, 1))[:, 0] > 0.5]
-            in_view[undecided[seen]], empty[undecided[clear]] = True, True
-            remaining = np.flatnonzero(~empty[undecided])
-            points, undecided = points.take(remaining, axis=0), undecided[remaining]
-        return empty, in_view
+            self._renderer.aim(self._gaussians, bundle, poses_at(view.position[None]))
+            clear[seen] = bundle.unpack(self._renderer.transmit(enough=0.5), 1, slice(0, 1))[:, 0] > 0.5
+        return clear
+
+    def is_empty(self, points: np.ndarray) -> np.ndarray:
+        empty = np.zeros(len(points), bool)
+        for view in self.views:
+            undecided = np.flatnonzero(~empty)
+            empty[undecided] = self.sees_empty(view, points.take(undecided, axis=0))
+        return empty
+
+    def is_in_view(self, points: np.ndarray) -> np.ndarray:
+        """Whether any view's domain holds each point, hidden or not."""
+        inside = np.zeros(len(points), bool)
+        for view in self.views:
+            inside[~inside] = view.sees(points[~inside])[1]
+        return inside
 
     def paint(self, points: np.ndarray, normals: np.ndarray, slack: np.ndarray, colours: np.ndarray) -> None:
         """Give surface points the `colours` (N, 3) of the view that sees each largest, if one does.
@@ -42,25 +53,20 @@ class OpacityField:
         """
         best = np.zeros(len(points), np.float32)
         for camera in self._cameras:
-            directions, distances = _towards(camera, points)
+            directions, distances = _towards(camera.position, points)
             size = (0.3 - np.vecdot(directions, normals)) * (camera.lens.fx / distances) ** 2
             better = np.flatnonzero(size > 1.2 * best)
             better = better[camera.sees(points.take(better, axis=0))[1]]
             if len(better):
-                traced = trace_bundle(self._renderer, self._gaussians, ray_bundle(directions[better]), _at(camera))
+                traced = trace_bundle(
+                    self._renderer, self._gaussians, ray_bundle(directions[better]), poses_at(camera.position[None])
+                )
                 visible = np.abs(traced[:, Out.DEPTH] - distances[better]) < slack[better]
                 traced, better = traced[visible], better[visible]
                 colours[better], best[better] = traced[:, : Out.OPACITY] / traced[:, [Out.OPACITY]], size[better]
 
 
-def _towards(camera: Camera, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    offsets = points - camera.position.astype(np.float32)
+def _towards(origin: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    offsets = points - origin.astype(np.float32)
     distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) + 1e-20
     return offsets / distances[:, None], distances
-
-
-def _at(camera: Camera) -> np.ndarray:
-    """The pose of a sensor at the camera, with the world's axes."""
-    pose = np.eye(4)
-    pose[:3, 3] = camera.position
-    return pose

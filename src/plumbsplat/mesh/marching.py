@@ -1,11 +1,9 @@
 """Marching tetrahedra: triangles between the empty and the solid vertices of each tetrahedron."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
-
-_MOST_BISECTIONS = 8
 
 
 def _cases() -> dict[int, np.ndarray]:
@@ -32,12 +30,24 @@ def march(tetrahedra: np.ndarray, empty: np.ndarray) -> tuple[np.ndarray, np.nda
     return np.column_stack(np.divmod(keys, max(len(empty), 1))), faces.reshape(-1, 3)
 
 
-def bisect(solid: np.ndarray, empty: np.ndarray, tolerances: np.ndarray, is_empty: Callable[[np.ndarray], np.ndarray], on_round: Callable[[float], None]) -> np.ndarray:
-    """Where each edge (V, 3) to (V, 3) crosses the surface, to within its tolerance or 1/512 of its length."""
-    crossings, steps = (solid + empty) / 2, (empty - solid) / 2
-    for done in range(_MOST_BISECTIONS):
-        active = np.flatnonzero(np.einsum("ij,ij->i", steps, steps) > tolerances**2)
-        steps /= 2
-        crossings[active] += np.where(is_empty(crossings[active])[:, None], -steps[active], steps[active])
-        on_round((done + 1) / _MOST_BISECTIONS)
-    return crossings
+def bisect(
+    solid: np.ndarray, empty: np.ndarray, tolerances: np.ndarray, views: Iterable[Callable[[np.ndarray], np.ndarray]]
+) -> np.ndarray:
+    """Where each edge (V, 3) to (V, 3) crosses the surface, to within about its tolerance or 1/256 of its length.
+
+    Each view says which points it sees as empty, and the surface lies as far in as any view carves. So a view costs
+    one look just inside the crossing so far, and bisection only on the few edges that it improves.
+    """
+    spans = empty - solid
+    fine = np.maximum(tolerances / np.linalg.norm(spans, axis=1), 2.0**-8).astype(np.float32)
+    outer = np.ones(len(solid), np.float32)
+    for sees_empty in views:
+        probes = outer - fine
+        edges = np.flatnonzero(sees_empty(solid + probes[:, None] * spans) & (probes > 0))
+        inner, outer[edges] = np.zeros(len(edges), np.float32), probes[edges]
+        while (coarse := outer[edges] - inner > fine[edges]).any():
+            edges, inner = edges[coarse], inner[coarse]
+            middle = (inner + outer[edges]) / 2
+            clear = sees_empty(solid[edges] + middle[:, None] * spans[edges])
+            outer[edges[clear]], inner[~clear] = middle[clear], middle[~clear]
+    return solid + np.maximum(outer - fine / 2, outer / 2)[:, None] * spans

@@ -9,7 +9,7 @@ import numpy as np
 
 from plumbsplat.errors import InputError
 from plumbsplat.files import replacing
-from plumbsplat.splats.ply import _stated_origin, header_comments
+from plumbsplat.splats.ply import header_comments, stated_origin
 
 _FAR = 8192  # beyond it, float32 is coarser than a thousandth
 
@@ -32,7 +32,7 @@ class Mesh:
 
         path = Path(path)
         header = ply_header(path)
-        origin = _stated_origin(path, [line.removeprefix("comment") for line in header])
+        origin = stated_origin(path, [line.removeprefix("comment") for line in header])
         try:
             mesh = trimesh.load_mesh(path, file_type="ply", process=False, skip_materials=True)
             vertices, faces = np.asarray_chkfinite(mesh.vertices), np.asarray(mesh.faces).reshape(-1, 3)

@@ -1,16 +1,19 @@
 """Where the field is sampled: on and round each Gaussian, but no more finely than the photos can tell apart."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from plumbsplat.points import one_per_cell
+from plumbsplat.sensors import Camera, pixel_sizes
 from plumbsplat.splats import SH_DC, Splats
-import os
-X=lambda k,d: float(os.environ.get(k,d))
 
-_FAINTEST = X('FAINT',0.1)
-_PIXELS_PER_CELL = X('CELL',2.0)
+_FAINTEST = 0.1
+_WIDEST = 0.08
+"""In radians: the largest scale that counts, so that no giant Gaussian ties distant objects together."""
+_PIXELS_PER_CELL = 2.0
 _CORNERS = np.array([(0, 0, 0), *itertools.product((-1, 1), repeat=3)], np.float32)
 
 
@@ -26,32 +29,25 @@ class Sites:
     """(N, 3): its Gaussian's plain colour."""
 
 
-def choose_sites(splats: Splats, pixels: np.ndarray, most: int) -> Sites:
-    """At most `most` of the Gaussians' centres and corners. `pixels` is a pixel's size at each Gaussian."""
+def choose_sites(splats: Splats, cameras: Sequence[Camera], most: int) -> Sites:
+    """At most `most` of the Gaussians' centres and corners."""
     strong = np.flatnonzero(splats.opacities > _FAINTEST)
     strong = strong[np.argsort(-splats.opacity_logits[strong], kind="stable")]
-    splats, pixels = splats.take(strong), pixels[strong]
-    scales = splats.scales
-    # Corners lie well outside a thin Gaussian's faces, and within its edges, where its neighbours' are.
-    spans = np.where(scales == scales.min(axis=1, keepdims=True), X('THIN',3) * scales + X('PX',1) * pixels[:, None], X('LAT',1.2) * scales)
-    points = splats.positions + np.einsum("nij,cj->cni", splats.rotations * spans[:, None].astype(np.float32), _CORNERS)
-    points, owners = points.reshape(-1, 3), np.tile(np.arange(len(splats)), len(_CORNERS))
-
-    cells = _PIXELS_PER_CELL * pixels[owners]
-    kept = _one_per_cell(points, cells)
-    while len(kept) > most:
-        cells *= max(np.sqrt(len(kept) / most), 1.1)
-        kept = kept[_one_per_cell(points[kept], cells[kept])]
-    owners, cells = owners[kept], cells[kept]
+    splats = splats.take(strong)
+    pixels = pixel_sizes(cameras, splats.positions)
+    scales = np.minimum(splats.scales, _WIDEST * np.median([camera.lens.fx for camera in cameras]) * pixels[:, None])
+    rotations, thinnest = splats.rotations, np.arange(3) == scales.argmin(axis=1)[:, None]
+    owners, cells = np.tile(np.arange(len(splats)), len(_CORNERS)), _PIXELS_PER_CELL * pixels
+    while True:
+        # Corners lie a cell outside a Gaussian's faces, and within its edges, where its neighbours' are.
+        spans = np.where(thinnest, 2 * scales + cells[:, None], 1.2 * scales).astype(np.float32)
+        points = (splats.positions + np.einsum("nij,cj->cni", rotations * spans[:, None], _CORNERS)).reshape(-1, 3)
+        kept = one_per_cell(points, cells[owners])
+        if len(kept) <= most:
+            break
+        cells = cells * max(len(kept) / most, 1.2) ** 0.7
+    owners, cells = owners[kept], cells[owners[kept]]
     # A box's corners share a sphere, which would leave their tetrahedra ambiguous.
     jitter = np.random.default_rng(0).uniform(-0.01, 0.01, (len(kept), 3)) * cells[:, None]
-    reaches = X('RS',3) * scales.max(axis=1)[owners] + X('RC',1.5) * cells
+    reaches = 3 * scales.max(axis=1)[owners] + 2.5 * cells
     return Sites((points[kept] + jitter).astype(np.float32), reaches, cells, 0.5 + SH_DC * splats.harmonics[owners, 0])
-
-
-def _one_per_cell(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """The first of the points in each cell of a grid whose size is about each point's own `cells`."""
-    levels = np.round(2 * np.log2(cells))
-    places = np.floor(points / 2 ** (levels / 2)[:, None]).astype(np.int64)
-    keys = places @ np.array([0x1F1BBCDCBFA53E0B, 0x2545F4914F6CDD1D, 0x369DEA0F31A53F85]) + levels.astype(np.int64)
-    return np.sort(np.unique(keys, return_index=True)[1])

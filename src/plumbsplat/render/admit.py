@@ -12,10 +12,9 @@ import quadrants as qd
 from plumbsplat.device import Floats, Ints
 from plumbsplat.device.scan import scan
 from plumbsplat.device.simd import Static, Value
-from plumbsplat.render.algebra import read3
 from plumbsplat.render.layout import Draw, Size, Support
 from plumbsplat.render.prepare import Prepared, Sight
-from plumbsplat.render.tree import Tree, children_in_cone, children_reached
+from plumbsplat.render.tree import Tree, children_reached, read_support
 
 
 @dataclass(frozen=True)
@@ -47,22 +46,20 @@ class Lists:
 
 @qd.func
 def _visit_tiles(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries, row: Value, write: Static) -> Value:
-    """Count a row's tiles; with `write`, also enter each in `entries.bins`."""
-    at, count = row * Support.WIDTH, 0
-    if prepared.supports[at + Support.NEAR] >= 0:
+    """Count a row's tiles, generously; or with `write`, enter them in `entries.bins`. The two may round apart."""
+    count = 0
+    if prepared.supports[row * Support.WIDTH + Support.NEAR] >= 0:
         origin = prepared.pairs[row // Size.CLUSTER] // sight.clusters
-        axis = read3(prepared.supports, at + Support.AXIS)
-        cos, sin = prepared.supports[at + Support.COS], prepared.supports[at + Support.SIN]
+        support = read_support(prepared.supports, row, 0.0 if qd.static(write) else 1.0)
         for root in range(tree.roots[origin], tree.roots[origin + 1]):
-            regions = children_in_cone(tree, root, axis, cos, sin)
+            regions = children_reached(tree, root, support)
             while regions != 0:
                 region = tree.first[root] + qd.math.ffs(regions) - 1
                 regions &= regions - 1
-                tiles = children_reached(tree, region, prepared.supports, row)
+                tiles = children_reached(tree, region, support)
                 if qd.static(write):
                     while tiles != 0:
-                        entry = entries.starts[row] + count
-                        entries.rows[entry], entries.bins[entry] = row, tree.first[region] + qd.math.ffs(tiles) - 1
+                        entries.bins[entries.starts[row] + count] = tree.first[region] + qd.math.ffs(tiles) - 1
                         tiles, count = tiles & (tiles - 1), count + 1
                 else:
                     count += qd.math.popcnt(tiles)
@@ -88,6 +85,8 @@ def admit(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries, lists:
     qd.loop_config(block_dim=256)
     for row in range(prepared.rows):
         if entries.starts[row + 1] > entries.starts[row]:
+            for entry in range(entries.starts[row], entries.starts[row + 1]):
+                entries.rows[entry], entries.bins[entry] = row, -1
             _visit_tiles(tree, sight, prepared, entries, row, True)
     # Bins are finest near a typical distance, which matters only for speed.
     logs, samples = 0.0, qd.min(entries.count, 64)
@@ -98,11 +97,11 @@ def admit(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries, lists:
     typical = qd.exp(logs / qd.max(samples, 1))
     qd.loop_config(block_dim=256)
     for entry in range(entries.count):
-        row, tile = entries.rows[entry], entries.bins[entry]
-        mask, near = (
-            children_reached(tree, tile, prepared.supports, row),
-            prepared.supports[row * Support.WIDTH + Support.NEAR],
-        )
+        row, tile, mask = entries.rows[entry], entries.bins[entry], 0
+        if tile >= 0:
+            support = read_support(prepared.supports, row, 0.0)
+            mask = children_reached(tree, tile, support)
+        near = prepared.supports[row * Support.WIDTH + Support.NEAR]
         depth = qd.i32(lists.bins_per_tile * (1 - typical / (near + typical)))
         target = tile * lists.bins_per_tile + qd.max(qd.min(depth, lists.bins_per_tile - 1), 0)
         entries.masks[entry], entries.bins[entry], entries.places[entry] = mask, target, -1

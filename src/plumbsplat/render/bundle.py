@@ -67,7 +67,7 @@ def lens_bundle(lens: Lens) -> Bundle:
     tiles = np.flatnonzero(used) // Size.PACKET
     tile_starts = runs(tiles)
     regions = tiles[tile_starts[:-1]] // Size.PACKET
-    rays = np.column_stack([directions.reshape(-1, 3), np.broadcast_to(np.float32([Limit.FAR, 0]), (valid.size, 2))])
+    rays = np.column_stack([directions.reshape(-1, 3), np.broadcast_to(np.float32([Limit.FAR, 0, 0]), (valid.size, 3))])
     return _bundle(rays, sources[used], (tile_starts, regions, np.zeros_like(regions)), lens)
 
 
@@ -77,15 +77,17 @@ def ray_bundle(
     origin_of: np.ndarray | None = None,
     far: np.ndarray | float = np.inf,
     mark: np.ndarray | float = 0.0,
+    margin: np.ndarray | float = 0.0,
 ) -> Bundle:
     """Any rays: unit `directions` (R, 3), R ≥ 1, each from origin `origin_of` (R,), by default from the only one.
 
-    A ray ends at `far`. `mark` is the distance at which the light left and the moments are reported.
+    A ray ends at `far`. Its moments are about `mark`, and its light is reported `margin` before that.
     """
     count = len(directions)
     rays = np.empty((count, Ray.WIDTH), np.float32)
     rays[:, : Ray.FAR], rays[:, Ray.FAR], rays[:, Ray.MARK] = directions, np.minimum(far, Limit.FAR), mark
-    keys = _hilbert_places(rays[:, : Ray.FAR])
+    rays[:, Ray.MARGIN] = margin
+    keys = curve_places(rays[:, : Ray.FAR])
     order = np.argsort(keys) if origin_of is None else np.argsort(origin_of.astype(np.int64) << 32 | keys)
     origins = np.zeros(count, np.int32) if origin_of is None else origin_of[order]
     starts = runs(origins)
@@ -94,6 +96,13 @@ def ray_bundle(
     tile_starts = runs(origins[starts[:-1]])
     tile_origins = origins[starts[tile_starts[:-1]]]
     return _bundle(rays, sources, (tile_starts, tile_origins, tile_origins), None)
+
+
+def poses_at(origins: np.ndarray) -> np.ndarray:
+    """(N, 4, 4): sensors at these origins (N, 3) that have the world's axes."""
+    poses = np.tile(np.eye(4), (len(origins), 1, 1))
+    poses[:, :3, 3] = origins
+    return poses
 
 
 def _bundle(rays: np.ndarray, sources: np.ndarray, tiles: tuple[np.ndarray, ...], lens: Lens | None) -> Bundle:
@@ -113,10 +122,10 @@ def _bundle(rays: np.ndarray, sources: np.ndarray, tiles: tuple[np.ndarray, ...]
     )
 
 
-def _hilbert_places(directions: np.ndarray) -> np.ndarray:
-    """(R,): each direction's place on a curve over the sphere, so that 32 in a row make a narrow packet."""
+def curve_places(directions: np.ndarray) -> np.ndarray:
+    """(R,): each direction's place on a Hilbert curve over the sphere, so that 32 in a row make a narrow packet."""
     places = np.empty(len(directions), np.int32)
-    _place_on_curve(np.ascontiguousarray(directions), places)
+    _place_on_curve(np.ascontiguousarray(directions, np.float32), places)
     return places
 
 

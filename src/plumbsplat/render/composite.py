@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import quadrants as qd
 
 from plumbsplat.device import Floats, Lanes
-from plumbsplat.device.simd import Static, Value, claim, filled, load, pieces, store
+from plumbsplat.device.simd import Static, Value, claim, filled, pieces, store
 from plumbsplat.render.admit import Entries, Lists
 from plumbsplat.render.hits import Hits, facing, find_lights, gather, load_rays, meet, stopping_peak
 from plumbsplat.render.layout import Draw, Limit, Out, Ray
@@ -41,7 +41,6 @@ def composite(traffic: Traffic, hits: Hits, out: Lanes, first: qd.i32, end: qd.i
         for piece in range(first_piece, end_piece):
             packet, part, bit, base = locate(traffic, hits, tile, piece, slot)
             ray, where = load_rays(traffic.rays, packet, part), [tile, bit, base]
-            mark = load(traffic.rays, packet * Ray.WIDTH + Ray.MARK, part)
             count, light = gather(traffic.lists, traffic.draws, hits, where, ray, True)
             find_lights(hits, base, count)
             sums = [filled(out, 0.0) for _ in qd.static(range(Out.WIDTH if qd.static(geometry) else Out.DEPTH))]
@@ -54,16 +53,16 @@ def composite(traffic: Traffic, hits: Hits, out: Lanes, first: qd.i32, end: qd.i
                 if qd.static(geometry):
                     met = meet(traffic.draws, row, ray)
                     normal = facing(traffic.draws, row, met)
-                    past = qd.min(hits.peaks[at], ray[3]) - mark
+                    past = qd.min(hits.peaks[at], ray[Ray.FAR]) - ray[Ray.MARK]
                     for c in qd.static(range(3)):
                         sums[Out.NORMAL + c] += weight * normal[c]
-                    sums[Out.LIGHT] += qd.select(past < 0, weight, 0.0)
+                    sums[Out.LIGHT] += qd.select(past + ray[Ray.MARGIN] < 0, weight, 0.0)
                     sums[Out.MOMENTS] += weight * past
                     sums[Out.MOMENTS + 1] += weight * past * past
             sums[Out.OPACITY] = 1 - light
             if qd.static(geometry):
                 stop = stopping_peak(hits, base, count)
-                sums[Out.DEPTH] = qd.select(stop < Limit.FAR, qd.min(stop, ray[3]), stop)
+                sums[Out.DEPTH] = qd.select(stop < Limit.FAR, qd.min(stop, ray[Ray.FAR]), stop)
                 sums[Out.LIGHT] = 1 - sums[Out.LIGHT]
             for c in qd.static(range(len(sums))):
                 store(out, packet * Out.WIDTH + c, part, sums[c])

@@ -51,6 +51,7 @@ def composite_backward(
     first: qd.i32,
     end: qd.i32,
     geometry: Static,
+    counts: Static,
     to_rays: Static,
 ) -> None:
     """`slopes` is (packets, Out.WIDTH, 32). With `to_rays`, `turns` (packets, 3, 32) gets the directions' gradients."""
@@ -60,7 +61,6 @@ def composite_backward(
         for piece in range(first_piece, end_piece):
             packet, part, bit, base = locate(traffic, hits, tile, piece, slot)
             ray, where = load_rays(traffic.rays, packet, part), [tile, bit, base]
-            mark = load(traffic.rays, packet * Ray.WIDTH + Ray.MARK, part)
             slope = [
                 load(slopes, packet * Out.WIDTH + c, part)
                 for c in qd.static(range(Out.WIDTH if qd.static(geometry) else Out.DEPTH))
@@ -68,9 +68,9 @@ def composite_backward(
             count, _ = gather(traffic.lists, traffic.draws, hits, where, ray, True)
             find_lights(hits, base, count)
             for k in range(count):
-                _weigh(traffic, hits, base + k * pieces(slopes), ray, mark, slope)
+                _weigh(traffic, hits, base + k * pieces(slopes), ray, slope)
             find_behinds(hits, base, count)
-            stop = stopping_peak(hits, base, count) if qd.static(geometry) else mark
+            stop = stopping_peak(hits, base, count) if qd.static(geometry) else ray[Ray.FAR]
             turn = [filled(slopes, 0.0) for _ in qd.static(range(3))]
             # A GPU's threads hold different hits. They take entries in step, so as to sum each one's together.
             k = 0
@@ -82,7 +82,9 @@ def composite_backward(
                     break
                 terms = [filled(slopes, 0.0) for _ in qd.static(range(Sum.WIDTH))]
                 if own == entry:
-                    _differentiate(traffic, hits, at, ray, mark, stop, slope, terms, turn, to_rays)
+                    _differentiate(traffic, hits, at, ray, stop, slope, terms, turn, to_rays)
+                    if qd.static(counts):
+                        _count(hits.peaks[at] - ray[Ray.MARK], ray[Ray.MARGIN], terms)
                     k += 1
                 add_totals(sums, entry, terms)
             if qd.static(to_rays):
@@ -91,7 +93,7 @@ def composite_backward(
 
 
 @qd.func
-def _weigh(traffic: Traffic, hits: Hits, at: Value, ray: Static, mark: Value, slope: Static) -> None:
+def _weigh(traffic: Traffic, hits: Hits, at: Value, ray: Static, slope: Static) -> None:
     """Fill a hit's worth. Every output but the depth is a weighted sum over hits, so this is one dot product."""
     row = traffic.lists.rows[hits.entries[at]]
     colour = read3(traffic.draws, row * Draw.WIDTH + Draw.COLOUR)
@@ -99,11 +101,11 @@ def _weigh(traffic: Traffic, hits: Hits, at: Value, ray: Static, mark: Value, sl
     if qd.static(len(slope) == Out.WIDTH):
         met = meet(traffic.draws, row, ray)
         normal = facing(traffic.draws, row, met)
-        past = qd.min(hits.peaks[at], ray[3]) - mark
+        past = qd.min(hits.peaks[at], ray[Ray.FAR]) - ray[Ray.MARK]
         for c in qd.static(range(3)):
             per_weight += slope[Out.NORMAL + c] * normal[c]
         per_weight += past * (slope[Out.MOMENTS] + past * slope[Out.MOMENTS + 1])
-        per_weight = per_weight - qd.select(past < 0, slope[Out.LIGHT], 0.0)
+        per_weight = per_weight - qd.select(past + ray[Ray.MARGIN] < 0, slope[Out.LIGHT], 0.0)
     hits.worths[at] = per_weight * hits.lights[at] * (1 - hits.passes[at])
 
 
@@ -113,7 +115,6 @@ def _differentiate(
     hits: Hits,
     at: Value,
     ray: Static,
-    mark: Value,
     stop: Value,
     slope: Static,
     terms: Static,
@@ -143,7 +144,7 @@ def _differentiate(
         normal, h = [nx, ny, nz], [h0, h1, h2]
         # The peak moves by Aᵀh with the centre, unless it is clamped.
         stops = (hits.peaks[at] == stop) & (passes < 1) & (hits.lights[at] > 0.4999)
-        past = hits.peaks[at] - mark
+        past = hits.peaks[at] - ray[Ray.MARK]
         by_peak = qd.select(stops, slope[Out.DEPTH], 0.0) + weight * (
             slope[Out.MOMENTS] + 2 * past * slope[Out.MOMENTS + 1]
         )
@@ -168,6 +169,13 @@ def _differentiate(
         swung = times(back, swing)
         for c in qd.static(range(3)):
             turn[c] += swung[c]
+
+
+@qd.func
+def _count(past: Value, margin: Value, terms: Static) -> None:
+    """In place of the pulls, a hit's weight if it is before the mark's margin, and if it is within it."""
+    terms[Sum.PULL] = qd.select(past + margin < 0, terms[Sum.WEIGHT], 0.0)
+    terms[Sum.PULL + 1] = qd.select(magnitude(past) <= margin, terms[Sum.WEIGHT], 0.0)
 
 
 @qd.func

@@ -14,7 +14,7 @@ import quadrants as qd
 from plumbsplat.device import Floats, Ints, Lanes
 from plumbsplat.device.simd import Static, Value, filled, greater, highest, hypot, lesser, load, pieces
 from plumbsplat.render.admit import Lists
-from plumbsplat.render.algebra import load3, read3x3, times
+from plumbsplat.render.algebra import read3x3, times
 from plumbsplat.render.layout import Draw, Limit, Ray, Size
 
 
@@ -40,15 +40,16 @@ class Hits:
     overflowed: Ints
     """(1,): 1 if a piece had more hits than fit. The launch must then be repeated with more room."""
     capacity: qd.i32
+    most: qd.i32
+    """The hits after which no further batch is begun."""
     darkest: qd.f32
     """A ray ends where less light than this is left."""
 
 
 @qd.func
 def load_rays(rays: Lanes, packet: Value, part: Value) -> Value:
-    """Direction x, y, z and the far end."""
-    x, y, z = load3(rays, packet * Ray.WIDTH + Ray.DIRECTION, part)
-    return x, y, z, load(rays, packet * Ray.WIDTH + Ray.FAR, part)
+    """A list of lanes, indexed by `Ray`."""
+    return [load(rays, packet * Ray.WIDTH + c, part) for c in qd.static(range(Ray.WIDTH))]
 
 
 @qd.func
@@ -59,7 +60,7 @@ def meet(draws: Floats, row: Value, ray: Static) -> Value:
     u, v, w = times(whiten, ray)
     inverse = 1 / (draws[at + Draw.SLACK] * (u * u + v * v) + w * w)
     peak = w * inverse
-    return u, v, w, inverse, peak, greater(lesser(peak, ray[3] * lesser(1 / draws[at + Draw.RANGE], 1e7)), 0.0)
+    return u, v, w, inverse, peak, greater(lesser(peak, ray[Ray.FAR] * lesser(1 / draws[at + Draw.RANGE], 1e7)), 0.0)
 
 
 @qd.func
@@ -103,12 +104,12 @@ def gather(lists: Lists, draws: Floats, hits: Hits, where: Static, ray: Static, 
     Unless hits are to be kept, only the light is found, and only until it is below `darkest`.
     """
     tile, bit, base, step = where[0], where[1], where[2], pieces(hits.peaks)
-    light, deepest, closed, count = filled(hits.peaks, 1.0), filled(hits.peaks, 0.0), ray[3], 0
+    light, deepest, closed, count = filled(hits.peaks, 1.0), filled(hits.peaks, 0.0), ray[Ray.FAR], 0
     entry, end = lists.starts[tile * lists.bins_per_tile], lists.starts[(tile + 1) * lists.bins_per_tile]
     while entry < end:
         if lists.nears[entry] > highest(closed):
             break
-        if count + Size.BATCH + 4 > hits.capacity:
+        if count > hits.most:
             hits.overflowed[0], count = 1, 0
             break
         # Picking a batch first leaves both loops without a branch that depends on the data.
@@ -119,7 +120,7 @@ def gather(lists: Lists, draws: Floats, hits: Hits, where: Static, ray: Static, 
         for k in range(first, picked):
             candidate = hits.entries[base + k * step]
             alpha, peak = _respond(draws, lists.rows[candidate], ray)
-            alpha = qd.select(lesser(peak, greater(ray[3], 0.0)) <= closed, alpha, 0.0)
+            alpha = qd.select(lesser(peak, greater(ray[Ray.FAR], 0.0)) <= closed, alpha, 0.0)
             light = light * (1 - alpha)
             if qd.static(keep):
                 here = base + count * step

@@ -48,7 +48,10 @@ class Seen(IntEnum):
     WEIGHT = 12
     """Sum of its hits' weights."""
     PULL = 13
-    """Sum over hits of the absolute gradient for its position, per pixel of movement."""
+    """Two sums over hits of the absolute gradient for its position, per pixel of movement across and down.
+
+    With `counts`, they are instead the parts of its weight before its rays' marks, and at them.
+    """
 
 
 class Ray(IntEnum):
@@ -57,7 +60,8 @@ class Ray(IntEnum):
     DIRECTION = 0
     FAR = 3
     MARK = 4
-    WIDTH = 5
+    MARGIN = 5
+    WIDTH = 6
 
 
 class Out(IntEnum):

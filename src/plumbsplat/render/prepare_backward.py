@@ -109,6 +109,7 @@ def _add_origin(
     by_position = (by_position + basis_slope(towards, by_functions)) / distance
     for c in qd.static(range(3)):
         shape[Column.POSITION + c], shape[Column.WXYZ + 1 + c] = by_position[c], by_xyz[c]
-    shape[Seen.WEIGHT], shape[Seen.PULL] = summed[Sum.WEIGHT], summed[Sum.PULL] + summed[Sum.PULL + 1]
+    for k in qd.static(range(3)):
+        shape[Seen.WEIGHT + k] = summed[Sum.WEIGHT + k]
     quarters[0] += shape
     return by_position

@@ -66,7 +66,9 @@ class Renderer:
             transmit(self._traffic, hits, out, first, end)
         return out
 
-    def backward(self, slopes: Lanes, *, geometry: bool = False, to_rays: bool = False) -> Gradients:
+    def backward(
+        self, slopes: Lanes, *, geometry: bool = False, counts: bool = False, to_rays: bool = False
+    ) -> Gradients:
         """From a loss's gradients for what `composite` gave, laid out alike, to the Gaussians' and the rays'."""
         pool, count = self._pool, self._gaussians.count
         gradients = Gradients(
@@ -78,10 +80,11 @@ class Renderer:
         sums = pool("sums", sum_rows, self._traffic.entries.count)
         with self._stage("backward"):
             clear_sums(sums, self._traffic.entries.count)
-            hits, launches = self._hits(self._darkest)
+            # It may round differently and so find a few more hits than `composite` did, which left room for that.
+            hits, launches = self._hits(self._darkest, spare=0)
             for first, end in launches:
                 composite_backward(
-                    self._traffic, hits, slopes, sums, gradients.directions, first, end, geometry, to_rays
+                    self._traffic, hits, slopes, sums, gradients.directions, first, end, geometry, counts, to_rays
                 )
         with self._stage("prepare backward"):
             prepare_backward(self._gaussians, self._sight, self._traffic, sums, gradients, to_rays)
@@ -130,7 +133,7 @@ class Renderer:
         admit(tree, self._sight, prepared, entries(count), lists)
         return entries(count), lists
 
-    def _hits(self, darkest: float) -> tuple[Hits, list[tuple[int, int]]]:
+    def _hits(self, darkest: float, spare: int = 2 * Size.BATCH) -> tuple[Hits, list[tuple[int, int]]]:
         vectors = ("peaks", "passes", "lights", "worths", "behinds", "fours")
         slot = self._capacity * Size.PACKET
         slots, launches = plan_jobs(self._bundle.tree.tiles, self._bundle.packets, slot * 4 * (len(vectors) + 2))
@@ -141,6 +144,7 @@ class Renderer:
             extents=self._pool("extents", floats, pieces),
             overflowed=self._overflowed,
             capacity=self._capacity,
+            most=self._capacity - Size.BATCH - 4 - spare,
             darkest=darkest,
         )
         return hits, launches

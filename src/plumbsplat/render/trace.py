@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plumbsplat.render.bundle import Bundle, ray_bundle
+from plumbsplat.render.bundle import Bundle, poses_at, ray_bundle
 from plumbsplat.render.gaussians import Gaussians
 from plumbsplat.render.layout import Limit, Out
 from plumbsplat.render.renderer import Renderer
@@ -59,8 +59,7 @@ def trace_rays(
     while begin < len(origins):
         end = min(int(np.searchsorted(origin_of, origin_of[begin] + most)), begin + _RAYS_AT_ONCE)
         rays, labels = order[begin:end], origin_of[begin:end] - origin_of[begin]
-        poses = np.tile(np.eye(4), (labels[-1] + 1, 1, 1))
-        poses[labels, :3, 3] = origins[begin:end]
+        poses = poses_at(origins[begin:end][np.searchsorted(labels, np.arange(labels[-1] + 1))])
         bundle = ray_bundle(directions[rays], origin_of=labels, far=far[rays])
         values[rays], begin = trace_bundle(renderer, gaussians, bundle, poses), end
     return unpack_traced(values.reshape(*shape, Out.LIGHT), np.eye(3))

@@ -11,7 +11,20 @@ import numpy as np
 import quadrants as qd
 
 from plumbsplat.device import Floats, Ints, Lanes, ints, lanes, upload
-from plumbsplat.device.simd import Value, bits, filled, highest, load, peek, pieces, poke, total
+from plumbsplat.device.simd import (
+    Static,
+    Value,
+    bits,
+    filled,
+    greater,
+    highest,
+    lesser,
+    load,
+    peek,
+    pieces,
+    poke,
+    total,
+)
 from plumbsplat.render.algebra import across, dot, load3, read3, read3x3, times
 from plumbsplat.render.layout import Bound, Limit, Ray, Size, Support
 
@@ -130,34 +143,35 @@ def cone_of_sphere(sin: Value) -> Value:
 
 
 @qd.func
-def _in_cone(tree: Tree, node: Value, part: Value, axis: Value, cos: Value, sin: Value) -> Value:
-    block = node * Bound.WIDTH
-    axes = load3(tree.bounds, block + Bound.AXIS, part)
-    widest = cos * load(tree.bounds, block + Bound.COS, part) - sin * load(tree.bounds, block + Bound.SIN, part)
-    return dot(axes, axis) >= widest - 1e-6
-
-
-@qd.func
-def children_in_cone(tree: Tree, node: Value, axis: Value, cos: Value, sin: Value) -> Value:
-    """A bit for each child whose cone meets the given one."""
-    mask = 0
-    for part in range(pieces(tree.bounds)):
-        mask |= bits(_in_cone(tree, node, part, axis, cos, sin)) << part
-    return mask & tree.present[node]
-
-
-@qd.func
-def children_reached(tree: Tree, node: Value, supports: Floats, row: Value) -> Value:
-    """A bit for each child, unless its cone misses a prepared Gaussian's sphere or a plane cuts off its support."""
+def read_support(supports: Floats, row: Value, slack: Value) -> Value:
+    """A prepared Gaussian's support, for `children_reached`. With a `slack` of 1 it passes whatever it does with 0,
+    however the two tests are rounded."""
     at = row * Support.WIDTH
-    axis, spread = read3(supports, at + Support.AXIS), read3x3(supports, at + Support.SPREAD)
-    mask = 0
+    spread = read3x3(supports, at + Support.SPREAD) * (1 + 1e-3 * slack)
+    return (
+        read3(supports, at + Support.AXIS),
+        supports[at + Support.COS],
+        supports[at + Support.SIN],
+        spread,
+        1e-6 * slack,
+    )
+
+
+@qd.func
+def children_reached(tree: Tree, node: Value, support: Static) -> Value:
+    """A bit for each child, unless its cone misses the support's, or one of its planes cuts the support off.
+
+    The support is (axis, cos, sin, spread, tolerance): the ellipsoid axis + spreadᵀ·(unit ball), in that cone.
+    """
+    axis, cos, sin, spread, tolerance = support
+    block, mask = node * Bound.WIDTH, 0
     for part in range(pieces(tree.bounds)):
-        gap = filled(tree.bounds, -1.0)
+        axes = load3(tree.bounds, block + Bound.AXIS, part)
+        widest = cos * load(tree.bounds, block + Bound.COS, part) - sin * load(tree.bounds, block + Bound.SIN, part)
+        gap = widest - dot(axes, axis) - (1e-6 + tolerance)
         for k in qd.static(range(4)):
-            inward = load3(tree.bounds, node * Bound.WIDTH + Bound.PLANES + 3 * k, part)
-            outside, reach = qd.min(dot(inward, axis), 0.0), times(spread, inward)
-            gap = qd.max(gap, outside * outside - dot(reach, reach))
-        in_cone = _in_cone(tree, node, part, axis, supports[at + Support.COS], supports[at + Support.SIN])
-        mask |= bits(in_cone & (gap <= 0)) << part
+            inward = load3(tree.bounds, block + Bound.PLANES + 3 * k, part)
+            outside, reach = lesser(dot(inward, axis) + tolerance, 0.0), times(spread, inward)
+            gap = greater(gap, outside * outside - dot(reach, reach))
+        mask |= bits(gap <= 0) << part
     return mask & tree.present[node]

@@ -49,6 +49,19 @@ def write_ply(path: str | Path, splats: Splats) -> None:
             file.write(np.hstack(columns, dtype="<f4").tobytes())
 
 
+def write_points(path: Path, points: np.ndarray, origin: np.ndarray) -> None:
+    """A bare cloud (N, 3), stored about `origin`."""
+    with path.open("wb") as file:
+        write_header(file, count=len(points), properties=_POSITION, comments=header_comments(origin))
+        file.write((points - origin).astype("<f4").tobytes())
+
+
+def read_points(path: Path) -> np.ndarray:
+    """What `write_points` was given, in float64."""
+    vertices, comments = read_vertices(path)
+    return structured_to_unstructured(vertices[_POSITION]) + stated_origin(path, comments)
+
+
 def read_ply(path: str | Path) -> Splats:
     """Read a 3DGS PLY, binary or text, with harmonics of degree 0 to 3.
 
@@ -60,7 +73,7 @@ def read_ply(path: str | Path) -> Splats:
     """
     path = Path(path)
     vertices, comments = read_vertices(path)
-    origin = _stated_origin(path, comments)
+    origin = stated_origin(path, comments)
     harmonic_names = _harmonic_names(path, vertices.dtype.names or ())
     centre = _far_centre(vertices)
 
@@ -99,7 +112,7 @@ def _unpack(vertices: np.ndarray, into: Splats, harmonic_names: list[str], centr
     return np.isfinite(np.hstack(everything)).all(axis=1)
 
 
-def _stated_origin(path: Path, comments: list[str]) -> np.ndarray:
+def stated_origin(path: Path, comments: list[str]) -> np.ndarray:
     """The (3,) origin in the header, after checking that this version knows the header's format."""
     origin = np.zeros(3)
     for comment in comments:

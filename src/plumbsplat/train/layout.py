@@ -7,13 +7,30 @@ class Tally(IntEnum):
     """What training remembers of a Gaussian, beside Adam's moments."""
 
     FIRST_BIAS = 0
-    """Adam's 1 - β₁ᵗ, for the steps that this Gaussian took part in."""
+    """Adam's 1 - β₁ᵗ, for the steps that this Gaussian took part in. Zero means that it has no moments yet."""
     SECOND_BIAS = 1
     VIEWS = 2
-    """The rest is summed since the last densification."""
+    """The photos that it showed in since the last densification, and the sums of their `Seen` values."""
     PULL = 3
     WEIGHT = 4
-    WIDTH = 8
+    SEEN = 5
+    """Running sums of the weight that it took from beams: in all, before their returns, and at their returns."""
+    BLOCKED = 6
+    HIT = 7
+    LASER_SPREAD = 8
+    """The laser's own moment for the position: the running root mean square of its gradient."""
+    LABEL = 9
+    NORMAL = 10
+    """Of the measured surface, if it is anchored."""
+    WIDTH = 16
+
+
+class Label(IntEnum):
+    """What the laser says of a Gaussian."""
+
+    UNSEEN = 0
+    ANCHORED = 1
+    BLOCKING = 2
 
 
 class Window(IntEnum):

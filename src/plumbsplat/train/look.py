@@ -50,7 +50,9 @@ class AppearanceFit:
     def step(self, view: int, by_look: np.ndarray, pace: float) -> None:
         settings, background = self._settings, self._background.values[0]
         by_logs = by_look * self.look(view)
-        self._background.step(0, self._is_open * by_look[: Look.ROTATION].reshape(background.shape), pace * settings.background_rate)
+        self._background.step(
+            0, self._is_open * by_look[: Look.ROTATION].reshape(background.shape), pace * settings.background_rate
+        )
         np.maximum(background, 0, out=background)
         self._exposures.step(view, by_logs[Look.GAIN : Look.RIM], pace * settings.exposure_rate)
         self._exposures.values -= self._exposures.values.mean(axis=0)

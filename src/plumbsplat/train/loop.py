@@ -1,55 +1,64 @@
 """A whole training run."""
 
-import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from plumbsplat.capture import Photo
 from plumbsplat.errors import InputError
-from plumbsplat.train.densify import densify
+from plumbsplat.lidar import Scans
+from plumbsplat.train.laser import Laser
+from plumbsplat.train.order import shuffled_forever
 from plumbsplat.train.plan import Length, gaussian_budget
 from plumbsplat.train.seed import seed_splats, start_gaussians
 from plumbsplat.train.settings import Settings
 from plumbsplat.train.sky import find_sky
+from plumbsplat.train.surface import Surface
 from plumbsplat.train.survey import survey
 from plumbsplat.train.trainer import Trainer
 
 _SURVEYED = 40_000
 _MOST_SEEDS = 200_000
+_SETTLED = 0.9
+"""The progress from which no Gaussian is pruned or relabelled."""
 
 
-def start(photos: Sequence[Photo], points: np.ndarray, settings: Settings, rng: np.random.Generator) -> Trainer:
-    """Cameras and points are about a local origin."""
+def start(
+    photos: Sequence[Photo], points: np.ndarray, scans: Scans | None, settings: Settings, rng: np.random.Generator
+) -> Trainer:
+    """Cameras, sparse points and scans are about a local origin."""
     cameras = [photo.camera for photo in photos]
-    count = min(int(settings.seed_share * gaussian_budget(cameras, settings)) + 4, _MOST_SEEDS)
-    pixels = survey(photos, points, max(count, _SURVEYED), rng)
+    budget = gaussian_budget(cameras, settings)
+    count = min(int(settings.seed_share * budget) + 4, _MOST_SEEDS)
+    surface = scans and Surface(scans, cameras, max(budget // 3, 20_000), settings, rng)
+    known = np.concatenate([points, surface.samples.points]) if surface else points
+    pixels = survey(photos, known, max(count, _SURVEYED), rng)
     if len(pixels.colours) < 4:
         raise InputError(f"{photos[0].path}: masks hide nearly all of every photo; 0 marks a pixel to ignore")
     sky, is_sky = find_sky(pixels)
-    return Trainer(photos, start_gaussians(seed_splats(pixels, is_sky, points, count, rng), cameras), sky, settings)
+    gaussians = start_gaussians(seed_splats(pixels, is_sky, points, surface, count, rng), cameras)
+    laser = (
+        Laser(scans, surface, settings, rng)
+        if scans and surface and scans.has_origins and settings.laser_weight
+        else None
+    )
+    return Trainer(photos, gaussians, sky, settings, surface=surface, laser=laser)
 
 
 def train(trainer: Trainer, length: Length, rng: np.random.Generator, on_step: Callable[[float], None]) -> float:
     """Run to the end, telling `on_step` the progress from 0 to 1. Gives the seconds it took."""
     settings, cameras = trainer.settings, [photo.camera for photo in trainer.photos]
-    views, seeds = _shuffled_forever(len(cameras), rng), trainer.table.gaussians.count
+    views, seeds = shuffled_forever(len(cameras), rng), trainer.table.gaussians.count
     trainer.step(next(views), 0.0)  # compiles the kernels, which is not training
-    began, densified_at, densified_step = time.perf_counter(), 0.0, 0
+    began, grown, densified = time.perf_counter(), 0.0, 0
     while (progress := length.progress(trainer.steps, time.perf_counter() - began)) < 1:
         trainer.step(next(views), progress)
-        growth, steps_since = progress / settings.densify_until, trainer.steps - densified_step
-        due = growth >= min(densified_at + 1 / settings.densifications, 1) and steps_since >= min(len(cameras), 20)
-        if due and densified_at < 1:
+        growth = progress / settings.densify_until
+        interval = (1 if grown < 1 else 3) / settings.densifications
+        if growth >= grown + interval and progress < _SETTLED and trainer.steps - densified >= min(len(cameras), 20):
             budget = gaussian_budget(cameras, settings, rays=trainer.rays / progress)
-            target = int(seeds + (budget - seeds) * min(growth, 1))
-            # Twice the number of views in a row are sure to include a whole round of them.
-            trainer.table = densify(trainer.table, target, settings, all_views_seen=steps_since >= 2 * len(cameras))
-            densified_at, densified_step = growth, trainer.steps
+            trainer.densify(int(seeds + (budget - seeds) * min(growth, 1)) if grown < 1 else 0)
+            grown, densified = growth, trainer.steps
         on_step(progress)
     return time.perf_counter() - began
-
-
-def _shuffled_forever(count: int, rng: np.random.Generator) -> Iterator[int]:
-    return itertools.chain.from_iterable(rng.permutation(count).tolist() for _ in itertools.count())

@@ -1,4 +1,4 @@
-"""L1 and SSIM against a photo, and their gradient, summed over valid pixels.
+"""The gradient of L1 and SSIM against a photo, summed over valid pixels.
 
 The two images are laid out as planes, a colour at a time, with zeros at invalid pixels and round the edge. Rows are
 whole blocks of 32, so a thread blurs a vector of neighbouring pixels at once.
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import quadrants as qd
 
-from plumbsplat.device import Ints, Lanes, Pool, download, floats, ints, lanes, upload
+from plumbsplat.device import Ints, Lanes, Pool, ints, lanes, upload
 from plumbsplat.device.simd import Static, Value, filled, peek, pieces, poke
 from plumbsplat.render import Bundle
 from plumbsplat.render.algebra import ray_place
@@ -38,7 +38,6 @@ class _Planes:
     """Four planes, blurred along rows."""
     factors: Lanes
     """Three planes of SSIM's derivatives; then the gradient."""
-    losses: Lanes
 
 
 def load_canvas(lens: Lens, bundle: Bundle) -> Canvas:
@@ -61,17 +60,12 @@ class PhotometricLoss:
     def gradient(self, canvas: Canvas, colours: Lanes, target: Ints) -> Lanes:
         """Of the loss for `colours`, (packets, 3, 32) both. It is overwritten by the next call."""
         size = canvas.rows * canvas.row_blocks * Size.PACKET
-        counts = {"images": 3, "blurred": 4, "factors": 3, "losses": 3}
-        self._size = size
-        self._planes = _Planes(**{name: self._pool(name, lanes, count * size) for name, count in counts.items()})
+        counts = {"images": 3, "blurred": 4, "factors": 3}
+        planes = _Planes(**{name: self._pool(name, lanes, count * size) for name, count in counts.items()})
         by_colours = self._pool("gradient", lanes, 3 * canvas.lanes)
         for channel in range(3):
-            _compare(canvas, colours, target, self._planes, by_colours, channel, self._ssim_share)
+            _compare(canvas, colours, target, planes, by_colours, channel, self._ssim_share)
         return by_colours
-
-    def value(self) -> float:
-        """The loss whose gradient was found last."""
-        return float(download(self._planes.losses, 3 * self._size).sum(dtype=float))
 
 
 @qd.func
@@ -87,7 +81,10 @@ def _along_row(plane: Lanes, piece: Value) -> Value:
     reach = qd.static(-(-Window.RADIUS // width))
     near = [plane[piece + k] for k in qd.static(range(-reach, reach + 1))]
     starts = qd.static(range(reach * width - Window.RADIUS, reach * width + Window.RADIUS + 1))
-    return [qd.Vector([near[i // width][i % width] for i in qd.static(range(start, start + width))]) for start in qd.static(starts)]
+    return [
+        qd.Vector([near[i // width][i % width] for i in qd.static(range(start, start + width))])
+        for start in qd.static(starts)
+    ]
 
 
 @qd.func
@@ -105,14 +102,15 @@ def _blur_column(plane: Lanes, piece: Value, row: Value) -> Value:
 
 
 @qd.kernel(fastcache=True)
-def _compare(canvas: Canvas, colours: Lanes, target: Ints, planes: _Planes, by_colours: Lanes, channel: qd.i32, share: qd.f32) -> None:
+def _compare(
+    canvas: Canvas, colours: Lanes, target: Ints, planes: _Planes, by_colours: Lanes, channel: qd.i32, share: qd.f32
+) -> None:
     row = canvas.row_blocks * pieces(colours)
     size, margin, pixels = canvas.rows * row, Window.RADIUS * row, canvas.rows * canvas.row_blocks * Size.PACKET
     qd.loop_config(block_dim=256)
     for piece in range(size):
         for k in qd.static(range(3)):
             planes.images[k * size + piece] = filled(colours, 0.0)
-        planes.losses[channel * size + piece] = filled(colours, 0.0)
         if piece < margin or piece >= size - margin:
             for k in qd.static(range(4)):
                 planes.blurred[k * size + piece] = filled(colours, 0.0)
@@ -141,8 +139,9 @@ def _compare(canvas: Canvas, colours: Lanes, target: Ints, planes: _Planes, by_c
         detail, detail_norm = 2 * (product - x * y) + 9e-4, 1 / (squares - x * x - y * y + 9e-4)
         weight = share * planes.images[2 * size + piece]
         ssim = light * light_norm * detail * detail_norm
-        planes.losses[channel * size + piece] = weight * (1 - ssim)
-        planes.factors[piece] = 2 * weight * (y * (light - detail) * light_norm * detail_norm + x * ssim * (light_norm - detail_norm))
+        planes.factors[piece] = (
+            2 * weight * (y * (light - detail) * light_norm * detail_norm + x * ssim * (light_norm - detail_norm))
+        )
         planes.factors[size + piece] = 2 * weight * ssim * detail_norm
         planes.factors[2 * size + piece] = -2 * weight * light * light_norm * detail_norm
     qd.loop_config(block_dim=256)
@@ -152,10 +151,11 @@ def _compare(canvas: Canvas, colours: Lanes, target: Ints, planes: _Planes, by_c
             planes.blurred[k * size + piece] = _blur(values)
     qd.loop_config(block_dim=256)
     for piece in range(margin, size - margin):
-        plain, by_squares, by_product = [_blur_column(planes.blurred, k * size + piece, row) for k in qd.static(range(3))]
+        plain, by_squares, by_product = [
+            _blur_column(planes.blurred, k * size + piece, row) for k in qd.static(range(3))
+        ]
         x, y = planes.images[piece], planes.images[size + piece]
         sign = (1 - share) * (qd.select(x > y, 1.0, 0.0) - qd.select(x < y, 1.0, 0.0))
-        planes.losses[channel * size + piece] = planes.losses[channel * size + piece] + sign * (x - y)
         by_x = plain + x * by_squares + y * by_product + sign
         planes.factors[piece] = qd.select((x >= 1) & (y >= 1), 0.0, by_x)
     qd.loop_config(block_dim=1024)

@@ -1,11 +1,25 @@
-"""What only an experiment changes. The defaults were measured on runs of minutes."""
+"""What only an experiment changes. The defaults were measured on runs of a few minutes."""
 
+import math
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from plumbsplat.errors import InputError
+
+_POSITIVE = {
+    "pixels_per_gaussian",
+    "rays_per_gaussian",
+    "densify_until",
+    "densifications",
+    "thickness",
+    "margin",
+    "sample_pixels",
+    "laser_every",
+}
+_BELOW_ONE = {"beta1", "beta2", "darkest", "min_opacity", "seed_share"}
+_UP_TO_ONE = {"ssim_share", "densify_until", "coarse_until"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,33 +27,90 @@ class Settings:
     """A *progress* is a share of the run, from 0 to 1, so every schedule stretches with `minutes` or `steps`."""
 
     max_gaussians: int = 0
-    """0 derives it from the photos' pixels, the length of the run and the memory."""
+    """0 derives the budget from the next two, and from the memory."""
     pixels_per_gaussian: float = 30.0
+    """Of all training photos."""
     rays_per_gaussian: float = 1000.0
-    ssim_share: float = 0.2
-    coarse_until: tuple[float, ...] = (0.3, 0.1)
-    """Photos are halved once for each of these progresses that is not yet reached."""
+    """Traced in the whole run."""
+    seed_share: float = 0.1
+    """Of the budget, seeded from pixels."""
     densify_until: float = 0.6
     densifications: int = 25
     min_opacity: float = 0.02
     min_weight: float = 0.05
+    """A Gaussian that adds fewer pixels' worth than this to the views that it is in is pruned."""
+
+    coarse_until: tuple[float, ...] = (0.3, 0.1)
+    """Photos are halved once for each of these progresses that is not yet reached."""
+    ssim_share: float = 0.2
+    opacity_prior: float = 0.05
+    """Clears the sky and fills in the rest."""
+    darkest: float = 0.002
+    """In training, a ray ends where less light than this is left."""
 
     position_rate: float = 0.8
     """In pixels of the view that sees the Gaussian most finely."""
-    position_decay: float = 0.03
-    scale_rate: float = 0.015
-    rotation_rate: float = 0.005
-    opacity_rate: float = 0.05
-    colour_rate: float = 0.01
+    final_position_rate: float = 0.03
+    """As a share of the first."""
+    scale_rate: float = 0.035
+    flattening: float = 0.15
+    """A steady shrinking of each Gaussian's smallest scale, as a share of the scale's rate."""
+    rotation_rate: float = 0.02
+    opacity_rate: float = 0.08
+    colour_rate: float = 0.02
     harmonics_rate: float = 0.0005
-    harmonics_decay: float = 0.0
-    final_rates: float = 0.2
-    beta1: float = 0.9
-    beta2: float = 0.99
     exposure_rate: float = 0.01
     rim_rate: float = 0.003
     background_rate: float = 0.01
-    darkest: float = 0.002
-    seed_share: float = 0.1
-    solid_prior: float = 0.05
-    clear_prior: float = 0.05
+    final_rates: float = 0.2
+    """As a share of the first, for all but the position's."""
+    beta1: float = 0.8
+    beta2: float = 0.99
+
+    range_noise: float = 0.0
+    """The LiDAR's standard deviation in metres; 0 estimates it. The lengths below are multiples of it."""
+    margin: float = 3.0
+    """Either side of a return: before it is free space."""
+    thickness: float = 0.25
+    """Of an anchored Gaussian, before the 3D filter."""
+    laser_rate: float = 0.1
+    """The laser's step for positions."""
+    final_laser_rate: float = 0.2
+    laser_every: int = 2
+    """Steps from one sector of beams to the next."""
+    laser_weight: float = 1.0
+    """Of a beam against a pixel; 0 uses the scans only as seeds and anchors."""
+    free_space_weight: float = 2.0
+    hole_weight: float = 1.0
+    sample_pixels: float = 4.0
+    """The spacing of the seeds on the laser's surface, in pixels of the nearest camera."""
+    anchor: bool = True
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(field.default, tuple) and isinstance(value, list | tuple):
+                object.__setattr__(self, field.name, tuple(value))
+                for each in value:
+                    _check(field.name, each, float)
+            else:
+                _check(field.name, value, type(field.default))
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        """From a TOML file of `name = value` lines."""
+        try:
+            values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+            if unknown := values.keys() - {field.name for field in fields(cls)}:
+                raise InputError(f"there is no setting called {min(unknown)}; see docs/training.md for the names")
+            return cls(**values)
+        except (OSError, ValueError, InputError) as error:
+            raise InputError(f"{path}: {error}") from error
+
+
+def _check(name: str, value: Any, kind: type) -> None:
+    if isinstance(value, bool) != (kind is bool) or not isinstance(value, (int, float) if kind is float else kind):
+        raise InputError(f"the setting {name} is {value!r}; give a value of type {kind.__name__}")
+    most = 1 if name in _BELOW_ONE | _UP_TO_ONE else math.inf
+    if not 0 <= value <= most or (value == 0 and name in _POSITIVE) or (value == most and name not in _UP_TO_ONE):
+        raise InputError(f"the setting {name} is {value!r}; give a number between 0 and {most}")

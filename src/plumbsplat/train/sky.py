@@ -73,9 +73,9 @@ def mark_sky(film: Film, look: Floats, openness: Floats, empty: Lanes, target: I
 
 
 @qd.kernel(fastcache=True)
-def add_opacity_prior(target: Ints, slopes: Lanes, lanes: qd.i32, solid: qd.f32, clear: qd.f32) -> None:
+def add_opacity_prior(target: Ints, slopes: Lanes, lanes: qd.i32, weight: qd.f32) -> None:
     qd.loop_config(block_dim=1024)
     for lane in range(lanes):
         if target[lane] >> 24 != 0:
             at, sky = ray_place(lane, Out.WIDTH, Out.OPACITY), ((target[lane] >> 24) - 64) / 63
-            poke(slopes, at, peek(slopes, at) + sky * qd.select(sky > 0, clear, solid))
+            poke(slopes, at, peek(slopes, at) + weight * sky)

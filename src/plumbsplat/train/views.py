@@ -3,15 +3,16 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import quadrants as qd
 
-from plumbsplat.render.layout import Out
-from plumbsplat.train.sky import Sky, mark_sky
 from plumbsplat.appearance import Darkroom, Film, load_film
 from plumbsplat.capture import Photo
 from plumbsplat.device import Ints, Pool, lanes, upload
 from plumbsplat.render import Bundle, lens_bundle
+from plumbsplat.render.layout import Out
 from plumbsplat.sensors import Lens
 from plumbsplat.train.photometric import Canvas, load_canvas, load_target
+from plumbsplat.train.sky import Sky, mark_sky
 
 _SMALLEST_SIDE = 64
 
@@ -27,19 +28,22 @@ class Optics:
 
 
 class Views:
-    """Photos halved in size some number of times, each loaded when it is first asked for."""
+    """Each photo is loaded when it is first asked for, and kept until another size is."""
 
-    def __init__(self, halvings: int, sky: Sky) -> None:
-        self.halvings = halvings
+    def __init__(self, sky: Sky) -> None:
+        self._halvings = 0
         self._openness, self._darkroom, self._pool = upload(sky.openness), Darkroom(), Pool()
         self._optics: dict[Lens, Optics] = {}
         self._targets: dict[Photo, Ints] = {}
 
-    def load(self, photo: Photo, look: np.ndarray) -> tuple[Optics, Ints]:
+    def load(self, photo: Photo, look: np.ndarray, *, halvings: int) -> tuple[Optics, Ints]:
         """A photo's rays and pixels. Its sky is marked by the `look` that it has when it is first loaded."""
+        if halvings != self._halvings:
+            qd.sync()  # so that the arrays can be freed
+            self._halvings, self._optics, self._targets = halvings, {}, {}
         full = photo.camera.lens
         if full not in self._optics:
-            shrink = max(min(2**self.halvings, min(full.width, full.height) // _SMALLEST_SIDE), 1)
+            shrink = max(min(2**halvings, min(full.width, full.height) // _SMALLEST_SIDE), 1)
             lens = full.resized(round(full.width / shrink), round(full.height / shrink))
             bundle = lens_bundle(lens)
             self._optics[full] = Optics(lens, bundle, load_film(lens, bundle), load_canvas(lens, bundle))

@@ -1,0 +1,106 @@
+"""What the benchmarks share: a scene of any size that needs no files, and a stopwatch."""
+
+import platform
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import quadrants as qd
+from scipy.spatial import KDTree
+
+from plumbsplat.appearance.model import BACKGROUND_SHAPE
+from plumbsplat.capture import Photo
+from plumbsplat.demo import World, demo_cameras, make_world
+from plumbsplat.device import current_device
+from plumbsplat.render import spatial_order, upload_gaussians
+from plumbsplat.sensors import Camera, Lens
+from plumbsplat.splats import SH_DC, Splats
+from plumbsplat.train import Settings
+from plumbsplat.train.seed import turning_z_to
+from plumbsplat.train.sky import Sky
+from plumbsplat.train.trainer import Trainer
+
+STILL = Settings(
+    position_rate=0, scale_rate=0, rotation_rate=0, opacity_rate=0, coarse_until=(), min_opacity=0, laser_rate=0
+)
+"""A step does all its work, but the Gaussians keep their shapes, so that every step is the same load."""
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnPhoto(Photo):
+    """A photo that the demo's ray caster draws instead of a file."""
+
+    world: World
+
+    def read(self) -> tuple[np.ndarray, np.ndarray]:
+        picture = self.world.photograph(self.camera)
+        return np.uint8(255 * picture.clip(0, 1)), np.ones(picture.shape[:2], bool)
+
+
+def courtyard(count: int, *, size: int, views: int, lens: Lens | None = None) -> tuple[World, Splats, list[Camera]]:
+    """Flattish, half-clear Gaussians on the demo's surfaces, overlapping about as much as trained ones."""
+    world, rng = make_world(), np.random.default_rng(0)
+    points, normals, colours = world.sample_surface(count)
+    spacing = KDTree(points).query(points, 7, workers=-1)[0][:, 1:].mean(axis=1, keepdims=True)
+    harmonics = rng.normal(0, 0.02, (count, 16, 3)).astype(np.float32)
+    harmonics[:, 0] = (colours - 0.5) / SH_DC
+    splats = Splats(
+        positions=points + normals * spacing * rng.normal(0, 0.2, (count, 1)),
+        log_scales=np.log(spacing * [0.8, 0.8, 0.15]) + rng.normal(0, 0.3, (count, 3)),
+        wxyz=turning_z_to(normals) + rng.normal(0, 0.05, (count, 4)),
+        opacity_logits=rng.normal(0, 1.5, count),
+        harmonics=harmonics,
+    )
+    cameras = [replace(camera, lens=lens or camera.lens) for camera in demo_cameras(world, size=size, stops=views // 2)]
+    return world, splats.take(spatial_order(splats.positions)), cameras
+
+
+def still_trainer(world: World, splats: Splats, cameras: list[Camera], **options: Any) -> Trainer:
+    photos = [DrawnPhoto(camera, Path(camera.name), None, 0, world) for camera in cameras]
+    sky = Sky(np.zeros(BACKGROUND_SHAPE), np.zeros(BACKGROUND_SHAPE[:2]))
+    return Trainer(photos, upload_gaussians(splats), sky, STILL, **options)
+
+
+class Stopwatch:
+    """Seconds by stage. It waits for the device after each, so a GPU's stages sum to more than its step."""
+
+    def __init__(self) -> None:
+        self.seconds: Counter[str] = Counter()
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        qd.sync()
+        began = time.perf_counter()
+        yield
+        qd.sync()
+        self.seconds[stage] += time.perf_counter() - began
+
+
+def stage_times(trainer: Trainer, stopwatch: Stopwatch, rounds: int) -> dict[str, float]:
+    """Milliseconds a step by stage: the median over rounds of all views, after one that warms up."""
+    measured = []
+    for _ in range(rounds + 1):
+        stopwatch.seconds.clear()
+        for view in range(len(trainer.photos)):
+            trainer.step(view, 0.5)
+        measured.append(dict(stopwatch.seconds))
+    return {
+        stage: 1e3 * float(np.median([each[stage] for each in measured[1:]])) / len(trainer.photos)
+        for stage in measured[0]
+    }
+
+
+def describe_machine() -> str:
+    return f"{current_device()}, {platform.machine()}, Python {platform.python_version()}"
+
+
+def print_table(columns: dict[str, dict[str, float]], *, digits: int = 1) -> None:
+    """As Markdown, with a column for each key."""
+    print("| |", " | ".join(columns), "|\n|---|" + "---:|" * len(columns))
+    for row in next(iter(columns.values())):
+        print("|", row, "|", " | ".join(f"{column[row]:,.{digits}f}" for column in columns.values()), "|")

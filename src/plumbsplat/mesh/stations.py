@@ -1,0 +1,59 @@
+"""Scanner positions as viewpoints of the opacity field, and `stations.npz`."""
+
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from plumbsplat.errors import InputError
+from plumbsplat.lidar import Scans
+from plumbsplat.lidar.panorama import locate, range_image, seen_from_centre
+from plumbsplat.lidar.scans import evenly_spread, lengths, whole_scans
+
+_VERSION = 1
+_MOST_STATIONS = 64
+_ROWS = 90
+
+
+@dataclass(frozen=True, eq=False)
+class Station:
+    """Its domain is the space that its beams crossed, so it carves nothing behind a surface or outside its field."""
+
+    position: np.ndarray
+    ranges: np.ndarray
+    """(90, 180): a panorama of how far its beams reached, about the world's axes; 0 where there were none."""
+
+    def about(self, origin: np.ndarray) -> Self:
+        return replace(self, position=self.position - origin)
+
+    def sees(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `Camera.sees`."""
+        offsets = points - self.position.astype(points.dtype)
+        cells = locate(offsets, _ROWS)
+        return np.column_stack(cells), lengths(offsets) < self.ranges[cells]
+
+
+def find_stations(scans: Scans) -> tuple[Station, ...]:
+    """One for each scan, or for some spread through the capture, at the middle of its origins."""
+    whole = whole_scans(scans.sweeps) if scans.has_origins else []
+    views = (seen_from_centre(whole[index]) for index in evenly_spread(len(whole), most=_MOST_STATIONS))
+    return tuple(Station(position, range_image(offsets, _ROWS)) for position, offsets in views)
+
+
+def write_stations(path: Path, stations: Sequence[Station]) -> None:
+    positions, ranges = [station.position for station in stations], [station.ranges for station in stations]
+    np.savez_compressed(path, version=_VERSION, positions=positions, ranges=ranges)
+
+
+def read_stations(path: Path) -> tuple[Station, ...]:
+    try:
+        with np.load(path, allow_pickle=False) as stored:
+            if stored["version"] != _VERSION:
+                raise InputError(f"{path} is in format {stored['version']}, not {_VERSION}; upgrade plumbsplat")
+            ranges = stored["ranges"].reshape(-1, _ROWS, 2 * _ROWS)
+            return tuple(Station(*pair) for pair in zip(stored["positions"].reshape(-1, 3), ranges, strict=True))
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: unreadable ({error}); delete it to mesh from the photos' views alone") from error

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scenes import LENSES, discs, random_camera, random_splats
+
+from plumbsplat import Camera, InputError, Scene, load_scene
+
+
+def wall():
+    return Scene(discs([[0, 0, 2.0]], [0, 0, 1], 50.0, colour=(0.2, 0.4, 0.6), opacity_logit=9))
+
+
+def test_cast_broadcasts_and_measures_in_distance_whatever_the_directions_length():
+    scene = Scene(discs([[0, 0, 2.0]], [0, 0, 1], 1.0, opacity_logit=9))
+    traced = scene.cast([[[0, 0, 0]], [[0, 0, 1]]], [[0, 0, 7], [0.3, 0, 4], [0, 0, -1]])
+    np.testing.assert_allclose(traced.depth, np.outer([2, 1], [1, np.hypot(0.3, 4) / 4, np.inf]), atol=1e-3)
+    np.testing.assert_allclose(traced.normal[:, 0], [[0, 0, -1]] * 2, atol=1e-4)
+    assert np.isinf(scene.cast([0, 0, 0], [0, 0, 1], far=1.5).depth)
+    assert scene.cast(np.zeros((0, 3)), [0, 0, 1]).colour.shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("origins", "directions"),
+    [([0, 0], [0, 1]), ([0, 0, 0], [0, 0, 0]), ([np.nan, 0, 0], [0, 0, 1]), (np.zeros((2, 3)), np.ones((3, 3)))],
+)
+def test_cast_refuses_what_is_no_ray(origins, directions):
+    with pytest.raises(InputError):
+        wall().cast(origins, directions)
+
+
+def test_a_pixel_and_a_beam_on_the_same_ray_report_the_same_depth():
+    rng = np.random.default_rng(0)
+    scene = Scene(random_splats(rng, 300, scales=(0.15, 0.5), ranges=(2, 4), logits=(0, 4)))
+    camera = random_camera(rng, LENSES["fisheye 220"].resized(1200, 1200))
+    directions, valid = (each[::20, ::20] for each in camera.lens.rays())
+    pixels, beams = (
+        scene.render(camera).depth[::20, ::20][valid],
+        scene.cast(camera.position, directions[valid] @ camera.rotation.T).depth,
+    )
+    assert np.isfinite(pixels).mean() > 0.5
+    # A pixel has a footprint, which can tip the balance between two Gaussians; a beam has none.
+    assert np.isclose(pixels, beams, atol=1e-3).mean() > 0.99
+
+
+def test_splats_behind_the_image_plane_leave_no_ring_at_ninety_degrees():
+    around = discs([[0, 0, 0.0]], [0, 0, 1], 1.0, colour=(0.2, 0.4, 0.6))
+    around.log_scales[:] = 0
+    camera = Camera("view.png", LENSES["fisheye 220"], np.eye(4))
+    directions, valid = camera.lens.rays()
+    assert directions[valid, 2].min() < -0.3
+    np.testing.assert_allclose(Scene(around).render(camera).colour[valid] / [0.2, 0.4, 0.6], 0.982, atol=2e-3)
+
+
+def test_a_scene_without_cameras_saves_and_loads_but_cannot_be_meshed(tmp_path):
+    wall().save(tmp_path / "run")
+    assert load_scene(tmp_path / "run").cast([0, 0, 0], [0, 0, 1]).colour == pytest.approx(
+        [0.198, 0.396, 0.594], abs=1e-3
+    )
+    with pytest.raises(InputError, match="not empty"):
+        wall().save(tmp_path / "run")
+    with pytest.raises(InputError, match="cameras"):
+        wall().mesh()
