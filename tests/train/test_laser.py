@@ -58,7 +58,7 @@ def test_sliding_the_stopping_gaussian_a_centimetre_moves_the_depth_a_centimetre
 
 @pytest.mark.parametrize("offset", [-0.02, 0.02])
 def test_a_displaced_wall_is_drawn_to_where_it_was_measured(offset):
-    scene, _ = scan_wall(discs(GRID + [0, 0, offset], [0, 0, 1], 0.07), 300)
+    scene, _ = scan_wall(discs(GRID + offset * np.eye(3)[2], [0, 0, 1], 0.07), 300)
     assert np.abs(np.median(wall_errors(scene))) < 0.003
 
 

@@ -6,14 +6,14 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import chdtri
 
-from plumbsplat.lidar.scans import Sweep, evenly_spread, lengths
+from plumbsplat.lidar.scans import Sweep, evenly_spread, lengths, thinned
 
 LEAST_NOISE = 0.001  # metres: thresholds are multiples of the noise, so exact data needs some too
 USUAL_NOISE = 0.02  # assumed where there are too few returns to tell
 SWEEPS = 6  # looked at
 PATCHES = 600  # in each
 NEIGHBOURS = 12  # in each patch
-QUANTILE = 0.3  # of the patches' scatter: low, since those on edges and foliage scatter more than the sensor does
+QUANTILE = 0.1  # of the patches' scatter: low, since those on edges and foliage scatter more than the sensor does
 
 
 def estimate_noise(sweeps: Sequence[Sweep], *, has_origins: bool) -> float:
@@ -25,6 +25,15 @@ def estimate_noise(sweeps: Sequence[Sweep], *, has_origins: bool) -> float:
     squares = np.concatenate([scatter(usable[index]) for index in evenly_spread(len(usable), most=SWEEPS)])
     expected = chdtri(NEIGHBOURS - 3, 1 - QUANTILE)  # the same quantile for unit noise; a plane has three parameters
     return max(LEAST_NOISE, float(np.sqrt(max(0, np.quantile(squares, QUANTILE)) / expected)))
+
+
+def scatter_between_scans(sweeps: Sequence[Sweep]) -> float:
+    """How thick a surface is in all scans together. Errors in their poses can make it thicker than the noise does."""
+    some = thinned(sweeps, most=200_000, rng=np.random.default_rng(0))
+    merged = np.concatenate([sweep.seen_from(sweeps[0].centre) for sweep in some])
+    if len(merged) < 100 * NEIGHBOURS:
+        return 0.0
+    return estimate_noise([Sweep.from_origin(sweeps[0].centre, merged)], has_origins=False)
 
 
 def _patches(keys: np.ndarray) -> np.ndarray:
@@ -53,6 +62,6 @@ def _across_surface(sweep: Sweep) -> np.ndarray:
         patches = points[_patches(points)]
         patches -= patches.mean(axis=1, keepdims=True)
         thickness, width, _ = np.linalg.eigvalsh(patches.mT @ patches).T
-        if np.mean(thickness < 0.05 * width) > QUANTILE or len(points) < 100 * NEIGHBOURS:
+        if np.mean(thickness < 0.05 * width) > 0.3 or len(points) < 100 * NEIGHBOURS:
             return thickness
         points = points[: len(points) // 3]

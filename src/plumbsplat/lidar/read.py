@@ -11,7 +11,7 @@ import numpy as np
 from plumbsplat.errors import InputError
 from plumbsplat.lidar.deskew import deskew
 from plumbsplat.lidar.formats import READERS, Cloud, read_parts
-from plumbsplat.lidar.noise import LEAST_NOISE, SWEEPS, estimate_noise
+from plumbsplat.lidar.noise import LEAST_NOISE, SWEEPS, estimate_noise, scatter_between_scans
 from plumbsplat.lidar.scans import Scans, Sweep, evenly_spread
 from plumbsplat.lidar.times import file_time, return_times
 from plumbsplat.lidar.trajectory import LAYOUT, Trajectory, read_trajectory
@@ -31,6 +31,7 @@ def read_scans(folder: str | Path, *, noise: float | None = None) -> Scans:
         raise InputError(f"a range noise of {noise} is not a distance; give a positive number of metres, such as 0.02")
     paths = _scan_paths(folder)
     trajectory = _trajectory(folder, paths)
+    given = noise
     if noise is None and trajectory:  # how many origins a sweep needs depends on the noise, so that comes first
         some = [paths[index] for index in evenly_spread(len(paths), most=SWEEPS)]
         noise = _noise([placed for path in some for placed in islice(_place(path, trajectory, LEAST_NOISE), 1)])
@@ -43,7 +44,8 @@ def read_scans(folder: str | Path, *, noise: float | None = None) -> Scans:
     notes = [] if has_origins else [NO_ORIGINS]
     if empty := [path.name for path, parts in files.items() if not parts]:
         notes.append(f"{len(empty)} of {len(paths)} scans hold no returns and are skipped, such as {empty[0]}.")
-    return Scans(tuple(sweep for sweep, _ in placed), noise or _noise(placed), has_origins, tuple(notes))
+    sweeps = tuple(sweep for sweep, _ in placed)
+    return Scans(sweeps, given or max(noise or _noise(placed), scatter_between_scans(sweeps)), has_origins, tuple(notes))
 
 
 def read_cloud(path: str | Path) -> np.ndarray:

@@ -6,17 +6,16 @@ import numpy as np
 
 from plumbsplat.lidar.scans import Scans, Sweep, lengths
 
-_SHARE, _MOST_RETURNS, _MOST_SECTORS, _MOST_OF_A_SWEEP = 0.025, 200_000, 8, 0.12
+_SHARE, _MOST_RETURNS, _SECTORS, _MOST_OF_A_SWEEP = 0.025, 200_000, 8, 0.12
 
 
 def withhold(scans: Scans) -> tuple[Scans, Scans]:
     """The scans to train on, and those withheld. The choice is the same for every run, so that runs compare."""
     sweeps, withheld, rng = list(scans.sweeps), [], np.random.default_rng(0)
-    sectors = min(len(sweeps), _MOST_SECTORS) if scans.has_origins else 0
-    for index in ((np.arange(sectors) + 0.5) * len(sweeps) / max(sectors, 1)).astype(int):
+    size = min(_SHARE * scans.count, _MOST_RETURNS) / _SECTORS
+    for index in ((np.arange(_SECTORS) + 0.5) * len(sweeps) / _SECTORS).astype(int) if scans.has_origins else ():
         sweep = sweeps[index]
-        count = int(min(min(_SHARE * scans.count, _MOST_RETURNS) / sectors, _MOST_OF_A_SWEEP * sweep.count))
-        if count:
+        if count := int(min(size, _MOST_OF_A_SWEEP * sweep.count)):
             order = np.argsort(_azimuths(sweep), kind="stable")
             inside = np.zeros(sweep.count, bool)
             inside[order[rng.integers(sweep.count - count) :][:count]] = True

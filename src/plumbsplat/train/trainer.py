@@ -47,7 +47,7 @@ class Trainer:
         self.densify(0)
 
     def step(self, view: int, progress: float) -> None:
-        """Learn from one photo, and now and then a sector of beams, at the size and the rates that suit the run's progress."""
+        """Learn from a photo, and now and then from a sector of beams, as suits the run's progress."""
         photo, look, settings = self.photos[view], self.fit.look(view), self.settings
         optics, target = self._views.load(photo, look, halvings=sum(progress < end for end in settings.coarse_until))
 
