@@ -168,7 +168,7 @@ def test_a_short_training_and_its_mesh_agree_between_cpu_and_gpu(gpu_name, tmp_p
             steps=45,
             hold_out=8,
             device=device,
-            settings=Settings(max_gaussians=2000, sample_pixels=6),
+            settings=Settings(max_gaussians=2000),
             quiet=True,
         )
         scores.append((held_out_psnr(world, scene), scene.metrics["range_within_10cm"], len(scene.mesh().faces)))

@@ -101,11 +101,11 @@ def test_a_run_with_the_lidar_measures_better_and_looks_no_worse(small_capture, 
     assert with_lidar > without - 0.3
 
 
-def test_one_merged_cloud_is_a_measured_surface(small_capture, tmp_path, capsys):
+def test_one_merged_cloud_is_a_measured_surface(small_capture, small_run, tmp_path, capsys):
     folder, world = small_capture
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.pcd", "trajectory.txt"))
     trimesh.PointCloud(world.sample_surface(60_000)[0]).export(tmp_path / "lidar/site.ply")
     (tmp_path / "sparse/0/points3D.txt").write_text("")
     scene = reconstruct(tmp_path, steps=200)
     assert "free space" in capsys.readouterr().err
-    assert np.median(depth_errors(world, scene)) < 0.04
+    assert np.median(depth_errors(world, scene)) < np.median(depth_errors(world, small_run[1])) / 2

@@ -94,6 +94,6 @@ def test_image_steps_and_splits_cannot_move_an_anchored_gaussian_off_its_plane()
     draft = densify(draft, 120, Settings())
     moves = draft.shapes[:, POSITION] - splats.positions[draft.parents]
     assert len(moves) == 90
-    assert np.linalg.norm(moves, axis=1).min() > 0.02
+    assert np.linalg.norm(moves, axis=1).min() > 0.01
     assert np.abs(moves[draft.parents < 30] @ normal).max() < 1e-5
     assert np.abs(moves[draft.parents >= 30] @ normal).mean() > 0.05

@@ -45,7 +45,9 @@ def read_scans(folder: str | Path, *, noise: float | None = None) -> Scans:
     if empty := [path.name for path, parts in files.items() if not parts]:
         notes.append(f"{len(empty)} of {len(paths)} scans hold no returns and are skipped, such as {empty[0]}.")
     sweeps = tuple(sweep for sweep, _ in placed)
-    return Scans(sweeps, given or max(noise or _noise(placed), scatter_between_scans(sweeps)), has_origins, tuple(notes))
+    return Scans(
+        sweeps, given or max(noise or _noise(placed), scatter_between_scans(sweeps)), has_origins, tuple(notes)
+    )
 
 
 def read_cloud(path: str | Path) -> np.ndarray:

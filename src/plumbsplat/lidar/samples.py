@@ -44,7 +44,7 @@ def surface_samples(
         wide = (width > 0.25 * length) & (width > 1.5 * scans.noise)
         planar = wide & (across < 0.7 * scans.noise + 0.04 * width)
         flat[unsure[planar]], points[unsure[planar]] = True, moved[planar]
-        sizes[unsure[planar]] = np.maximum(sizes[unsure[planar]], 0.6 * width[planar])
+        sizes[unsure[planar]] = np.maximum(sizes[unsure[planar]], (0.6 if coarser == 1 else 1.0) * width[planar])
         unsure = unsure[~wide]
         if not len(unsure):
             break

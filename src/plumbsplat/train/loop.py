@@ -20,6 +20,8 @@ from plumbsplat.train.trainer import Trainer
 
 _SURVEYED = 40_000
 _MOST_SEEDS = 200_000
+_FEWEST_SAMPLES = 40_000
+"""That a LiDAR may seed, however coarse the photos are."""
 _SETTLED = 0.9
 """The progress from which no Gaussian is pruned or relabelled."""
 
@@ -31,7 +33,8 @@ def start(
     cameras = [photo.camera for photo in photos]
     budget = gaussian_budget(cameras, settings)
     count = min(int(settings.seed_share * budget) + 4, _MOST_SEEDS)
-    surface = scans and Surface(scans, cameras, max(budget // 3, 20_000), settings, rng)
+    samples = budget // 2 + 1 if settings.max_gaussians else max(budget // 5, _FEWEST_SAMPLES)
+    surface = scans and Surface(scans, cameras, samples, settings, rng)
     known = np.concatenate([points, surface.samples.points]) if surface else points
     pixels = survey(photos, known, max(count, _SURVEYED), rng)
     if len(pixels.colours) < 4:

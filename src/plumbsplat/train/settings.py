@@ -73,17 +73,17 @@ class Settings:
     """Either side of a return: before it is free space."""
     thickness: float = 0.25
     """Of an anchored Gaussian, before the 3D filter."""
-    laser_rate: float = 0.1
+    laser_rate: float = 0.15
     """The laser's step for positions."""
     final_laser_rate: float = 0.2
     laser_every: int = 2
     """Steps from one sector of beams to the next."""
     laser_weight: float = 1.0
     """Of a beam against a pixel; 0 uses the scans only as seeds and anchors."""
-    free_space_weight: float = 2.0
-    hole_weight: float = 1.0
-    sample_pixels: float = 4.0
-    """The spacing of the seeds on the laser's surface, in pixels of the nearest camera."""
+    free_space_weight: float = 1.5
+    hole_weight: float = 3.0
+    sample_pixels: float = 2.0
+    """The least spacing of the seeds on the laser's surface, in pixels of the nearest camera."""
     anchor: bool = True
 
     def __post_init__(self) -> None:

@@ -6,11 +6,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from plumbsplat.lidar import Scans, surface_samples
+from plumbsplat.render.layout import Column
 from plumbsplat.sensors import Camera, pixel_sizes
 from plumbsplat.train.layout import Label, Tally
 from plumbsplat.train.settings import Settings
 from plumbsplat.train.table import NORMAL, POSITION, Draft
 
+_FADE = 1.0
 _FEWEST_BEAMS = 0.5
 _REMEMBERED_BEAMS = 8.0
 
@@ -32,13 +34,15 @@ class Surface:
         """Each point's nearest sample, and whether the point lies on that sample's patch of plane."""
         distances, nearest = self._tree.query(points, workers=-1 if len(points) > 20_000 else 1)
         heights = np.vecdot(points - self.samples.points[nearest], self.samples.normals[nearest])
-        on_patch = (np.abs(heights) < self.margin) & (distances < 1.5 * self.samples.spacing[nearest] + self.margin)
+        spacing = self.samples.spacing[nearest]
+        on_patch = (np.abs(heights) < self.margin + 0.1 * spacing) & (distances < 1.5 * spacing + self.margin)
         return nearest, on_patch & self.samples.flat[nearest]
 
     def label(self, draft: Draft) -> None:
         """Give every Gaussian exactly one label, from the shares of its weight that beams saw where.
 
-        Blocking: most lay before their returns. Anchored: most lay at them, and the scans show a plane there.
+        Blocking: most lay before their returns; those fade.
+        Anchored: most lay at them, and the scans show a plane there.
         Unseen: all others, be they unvisited, behind the surface, or in foliage. Those answer to the photos.
         """
         counts = draft.tallies[:, Tally.SEEN : Tally.HIT + 1]
@@ -49,4 +53,5 @@ class Surface:
         anchored = on_plane & (hit + _FEWEST_BEAMS > 0.5 * (seen + _FEWEST_BEAMS))
         blocking = ~anchored & (seen >= _FEWEST_BEAMS) & (blocked > 0.5 * seen)
         draft.tallies[:, Tally.LABEL] = np.select([anchored, blocking], [Label.ANCHORED, Label.BLOCKING], Label.UNSEEN)
+        draft.shapes[blocking, Column.OPACITY_LOGIT] -= _FADE
         draft.tallies[:, NORMAL] = anchored[:, None] * self.samples.normals[nearest]
