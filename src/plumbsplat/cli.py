@@ -85,7 +85,7 @@ def reconstruct(
         mesh=not no_mesh,
         seed=seed,
         device=device,
-        settings=settings and Settings.read(settings),
+        settings=Settings.read(settings) if settings else None,
         overwrite=overwrite,
     )
     _summarise(scene, out)

@@ -54,9 +54,9 @@ def reconstruct(
         picture_paths(Path(out) / HELD_OUT, withheld)
         claim_folder(Path(out), overwrite=overwrite)
     cameras, settings = [photo.camera for photo in training.photos], settings or Settings()
-    scans, unseen_scans = (
-        _load_scans(training, settings) if lidar and (capture.path / "lidar").exists() else (None, None)
-    )
+    scans = unseen_scans = None
+    if lidar and (capture.path / "lidar").exists():
+        scans, unseen_scans = _load_scans(training, settings)
     length = length.or_default(cameras)
     for note in (*training.notes, *(scans.notes if scans else ())):
         report.say(note)
@@ -68,21 +68,16 @@ def reconstruct(
     with report.task("Training") as advance:
         trainer = start(photos, training.points - origin, scans and scans.about(origin), settings, rng)
         seconds = train(trainer, length, rng, advance)
-    splats = download_splats(trainer.table.gaussians, origin).about(_file_origin(origin, cameras))
     views = CameraFile(
         cameras=tuple(sorted([*cameras, *withheld], key=lambda camera: camera.name)),
-        origin=splats.origin,
+        origin=_file_origin(origin, cameras),
         units="metres" if scans else capture.units,
         up=capture.up,
         withheld=tuple(camera.name for camera in withheld),
     )
-    metrics = {
-        "train_seconds": round(seconds, 2),
-        "steps": trainer.steps,
-        "gaussians": len(splats),
-        "device": chosen.name,
-    }
-    scene = Scene(splats, trainer.fit.appearance, views, metrics)
+    scene = Scene(download_splats(trainer.table.gaussians, origin).about(views.origin), trainer.fit.appearance, views)
+    scene.metrics = {"train_seconds": round(seconds, 2), "steps": trainer.steps}
+    scene.metrics |= {"gaussians": len(scene.splats), "device": chosen.name}
     del trainer
     if scans and unseen_scans:
         scene.stations = find_stations(scans)

@@ -68,7 +68,9 @@ def write_run(folder: Path, run: Run, *, overwrite: bool) -> None:
     with ExitStack() as whole:
         for name, write in writers.items():
             write(whole.enter_context(replacing(folder / name)))
-    write_metrics(folder, run.metrics)
+    write_metrics(
+        folder, {key: value for key, value in run.metrics.items() if key not in ("triangles", "mesh_seconds")}
+    )
     # These would belong to another scene.
     for name in {MESH, STATIONS, RETURNS, "evaluation.json"} - writers.keys():
         (folder / name).unlink(missing_ok=True)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from plumbsplat.appearance import Darkroom, Film, load_film
+from plumbsplat.capture.checks import is_rigid
 from plumbsplat.device import current_device, use_device
 from plumbsplat.errors import InputError
 from plumbsplat.mesh import Mesh, extract_mesh
@@ -40,6 +41,8 @@ class Scene(Run):
 
         A lens of the capture keeps its image circle and its rim, at any size; a training photo keeps its exposure.
         """
+        if not is_rigid(np.asarray(camera.world_from_camera)):
+            raise InputError(f"the pose of {camera.name} is not a 4x4 rotation and translation; fix world_from_camera")
         loaded, known = self._load(), self.appearance.known_lens(camera.lens)
         lens = camera.lens if known is None else known.resized(camera.lens.width, camera.lens.height)
         if lens.width * lens.height > MOST_PIXELS:
@@ -82,7 +85,10 @@ class Scene(Run):
         return replace(mesh, vertices=vertices, origin=self.splats.origin)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        """Write a run folder, without a mesh. One that holds files already is refused, unless `overwrite`."""
+        """Write a run folder, without a mesh. One that holds files already is refused, unless `overwrite`.
+
+        That removes the mesh and the held-out renders of the run that was there.
+        """
         write_run(Path(folder), self, overwrite=overwrite)
 
     def _load(self) -> "_Loaded":

@@ -1,9 +1,14 @@
+import pkgutil
+from dataclasses import is_dataclass
+from importlib import import_module
+
 import numpy as np
 import pytest
 import quadrants as qd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import plumbsplat
 from plumbsplat.device import Ints, current_device, download, floats, ints, lanes, upload, use_device, write
 from plumbsplat.device.scan import scan, scan_room
 from plumbsplat.device.simd import hypot
@@ -43,6 +48,22 @@ def test_arrays_come_back_whole_or_by_columns(kind):
     values = np.arange(77).reshape(11, 7)
     np.testing.assert_array_equal(download(upload(values, kind), 11, 7), values)
     np.testing.assert_array_equal(download(upload(values, kind), 5, 7, columns=slice(2, 4)), values[:5, 2:4])
+
+
+def test_no_kernel_takes_a_dataclass_whose_launch_quadrants_would_cache_by_id():
+    modules = [
+        import_module(found.name)
+        for found in pkgutil.walk_packages(plumbsplat.__path__, "plumbsplat.")
+        if "__main__" not in found.name
+    ]
+    kernels = [
+        value for module in modules for value in vars(module).values() if getattr(value, "_is_wrapped_kernel", False)
+    ]
+    taken = {
+        meta.annotation for kernel in kernels for meta in kernel._primal.arg_metas if is_dataclass(meta.annotation)
+    }
+    assert len(taken) > 10
+    assert not [kind for kind in taken if kind.__hash__ is not None]
 
 
 def test_an_unknown_device_is_refused_and_the_current_one_kept():

@@ -6,9 +6,11 @@ from dataclasses import fields
 import numpy as np
 import pytest
 import trimesh
+from PIL import Image
 from scenes import LENSES, discs, psnr, unit
 
-from plumbsplat import Camera, Scene, Settings, Splats, load_scene, reconstruct
+from plumbsplat import Camera, Scene, Settings, Splats, load_scene, make_lens, reconstruct
+from plumbsplat.capture import write_colmap
 from plumbsplat.lidar import Scans, Sweep
 from plumbsplat.render import download_splats, upload_gaussians
 from plumbsplat.train.densify import densify
@@ -99,6 +101,33 @@ def test_a_run_with_the_lidar_measures_better_and_looks_no_worse(small_capture, 
     assert len(scene.returns) > 1000
     with_lidar, without = (psnr(each.render(camera).colour, world.photograph(camera)) for each in (scene, small_run[1]))
     assert with_lidar > without - 0.3
+
+
+@pytest.mark.parametrize(("distance", "contrast"), [(2, 0), (40, 0.3)], ids=["plain and near", "textured and far"])
+def test_a_wall_in_few_views_stays_where_exact_ranges_put_it_and_looks_right(tmp_path, distance, contrast):
+    lens, rng = make_lens("PINHOLE", 96, 72, [80, 80, 48, 36]), np.random.default_rng(0)
+    cameras = [Camera(f"{k}.png", lens, np.eye(4)).about([-0.02 * distance * k, 0, 0]) for k in (1, 0, 2, 3)]
+
+    def photo(camera):
+        directions = lens.rays()[0]
+        x, y, _ = np.moveaxis(camera.position / distance + directions / directions[..., 2:], -1, 0)
+        return 0.55 + contrast * np.stack([np.sin(20 * x), np.sin(15 * y), np.sin(12 * (x + y))], axis=-1)
+
+    (tmp_path / "images").mkdir()
+    (tmp_path / "lidar").mkdir()
+    for camera in cameras:
+        Image.fromarray(np.uint8(255 * photo(camera) + 0.5)).save(tmp_path / "images" / camera.name)
+    write_colmap(tmp_path / "sparse/0", cameras, np.zeros((0, 3)), np.zeros((0, 3), np.uint8))
+    for time in (0, 1):
+        trimesh.PointCloud(distance * rng.uniform([-0.8, -0.6, 1], [0.8, 0.6, 1], (8000, 3))).export(
+            tmp_path / f"lidar/{time}.ply"
+        )
+    (tmp_path / "lidar/trajectory.txt").write_text("0 0 0 0 0 0 0 1\n1 0 0 0 0 0 0 1\n")
+
+    scene = reconstruct(tmp_path, steps=300, hold_out=8, quiet=True)
+    heights = scene.cast([0, 0, 0], PROBES).depth * PROBES[:, 2] - distance
+    assert np.quantile(np.abs(heights), 0.9) < 0.001 * distance
+    assert psnr(scene.render(cameras[1]).colour[:, 8:], photo(cameras[1])[:, 8:]) > 30
 
 
 def test_one_merged_cloud_is_a_measured_surface(small_capture, small_run, tmp_path, capsys):

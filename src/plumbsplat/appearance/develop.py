@@ -17,7 +17,7 @@ from plumbsplat.sensors import Lens
 _LOOK_SAMPLES = 6000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Film:
     """A lens's rays, and where each lies between the principal point and the rim, in knots."""
 

@@ -27,11 +27,11 @@ def check_cameras(cameras: Sequence[Camera]) -> None:
             raise InputError(f"image name {camera.name!r} leads out of the images folder; make it relative to that")
         if counts[camera.name] > 1:
             raise InputError(f"{camera.name} is listed {counts[camera.name]} times; keep one")
-        if not _is_rigid(camera.world_from_camera):
+        if not is_rigid(camera.world_from_camera):
             raise InputError(f"the pose of {camera.name} is not a finite rotation and translation; fix or remove it")
 
 
-def _is_rigid(pose: np.ndarray) -> bool:
+def is_rigid(pose: np.ndarray) -> bool:
     if pose.shape != (4, 4) or not np.isfinite(pose).all() or (pose[3] != (0, 0, 0, 1)).any():
         return False
     rotation = pose[:3, :3]

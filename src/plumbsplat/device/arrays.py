@@ -45,7 +45,7 @@ def write(array: Any, values: np.ndarray) -> None:
 def download(array: Any, *shape: int, columns: slice = slice(None)) -> np.ndarray:
     """The start of an array in the given shape, or only some `columns` of that shape's last axis."""
     first, last, _ = columns.indices(shape[-1])
-    values = np.empty((*shape[:-1], last - first), _dtype(array))
+    values: np.ndarray = np.empty((*shape[:-1], last - first), _dtype(array))
     if values.size:
         _read(array, values.reshape(-1, last - first), int(shape[-1]), int(first))
     return values

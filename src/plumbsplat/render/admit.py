@@ -17,7 +17,7 @@ from plumbsplat.render.prepare import Prepared, Sight
 from plumbsplat.render.tree import Tree, children_reached, read_support
 
 
-@dataclass(frozen=True)
+@dataclass
 class Entries:
     """Pairs of a prepared row and a tile, in the order of rows."""
 
@@ -31,7 +31,7 @@ class Entries:
     count: qd.i32
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lists:
     """The tiles' entries, end to end."""
 

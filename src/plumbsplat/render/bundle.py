@@ -33,7 +33,7 @@ class Bundle:
     footprints: Floats
     footprint_side: int
     widest_blur: float
-    """The largest standard deviation of a footprint, in radians."""
+    """The largest pixel, in radians, which is more than any footprint's standard deviation."""
 
     @property
     def packets(self) -> int:
@@ -57,17 +57,16 @@ def lens_bundle(lens: Lens) -> Bundle:
     directions, valid = lens.rays()
     pixels = np.where(valid, np.arange(valid.size, dtype=np.int32).reshape(valid.shape), -1)
     cell = np.prod([_PACKET, _TILE, _REGION], axis=0)
-    pixels = np.pad(
-        pixels, [(0, -size % step) for size, step in zip(valid.shape, cell, strict=True)], constant_values=-1
-    )
+    pixels = np.pad(pixels, [(0, -lens.height % cell[0]), (0, -lens.width % cell[1])], constant_values=-1)
     shape = (-1, _REGION[0], _TILE[0], _PACKET[0], pixels.shape[1] // cell[1], _REGION[1], _TILE[1], _PACKET[1])
     sources = pixels.reshape(shape).transpose(0, 4, 1, 5, 2, 6, 3, 7).reshape(-1, Size.PACKET)
-    used = (sources >= 0).any(axis=1)
+    used = sources.max(axis=1) >= 0
     used[0] |= not used.any()
     tiles = np.flatnonzero(used) // Size.PACKET
     tile_starts = runs(tiles)
     regions = tiles[tile_starts[:-1]] // Size.PACKET
-    rays = np.column_stack([directions.reshape(-1, 3), np.broadcast_to(np.float32([Limit.FAR, 0, 0]), (valid.size, 3))])
+    rays = np.zeros((valid.size, Ray.WIDTH), np.float32)
+    rays[:, : Ray.FAR], rays[:, Ray.FAR] = directions.reshape(-1, 3), Limit.FAR
     return _bundle(rays, sources[used], (tile_starts, regions, np.zeros_like(regions)), lens)
 
 

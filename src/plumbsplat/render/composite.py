@@ -12,7 +12,7 @@ from plumbsplat.render.layout import Draw, Limit, Out, Ray
 from plumbsplat.render.tree import Tree
 
 
-@dataclass(frozen=True)
+@dataclass
 class Traffic:
     """A bundle, and the Gaussians admitted to it."""
 

@@ -27,7 +27,8 @@ from plumbsplat.render.composite import Traffic, locate
 from plumbsplat.render.hits import Hits, facing, find_behinds, find_lights, gather, load_rays, meet, stopping_peak
 from plumbsplat.render.layout import Draw, Limit, Out, Pull, Ray, Sum
 
-Sums: TypeAlias = qd.types.NDArray[qd.types.vector(Sum.WIDTH, qd.f32), 1]
+Sums: TypeAlias = Lanes
+"""A vector of `Sum.WIDTH` for each list entry, on every device."""
 
 
 def sum_rows(count: int) -> Sums:
@@ -145,9 +146,8 @@ def _differentiate(
         # The peak moves by Aᵀh with the centre, unless it is clamped.
         stops = (hits.peaks[at] == stop) & (passes < 1) & (hits.lights[at] > 0.4999)
         past = hits.peaks[at] - ray[Ray.MARK]
-        by_peak = qd.select(stops, slope[Out.DEPTH], 0.0) + weight * (
-            slope[Out.MOMENTS] + 2 * past * slope[Out.MOMENTS + 1]
-        )
+        by_moments = weight * (slope[Out.MOMENTS] + 2 * past * slope[Out.MOMENTS + 1])
+        by_peak = qd.select(stops, slope[Out.DEPTH], 0.0) + by_moments
         by_peak = qd.select(t == peak, by_peak * traffic.draws[row * Draw.WIDTH + Draw.RANGE], 0.0)
         # The normal turns with Σ⁻¹d.
         by_normal = [slope[Out.NORMAL + c] for c in qd.static(range(3))]

@@ -12,7 +12,7 @@ from plumbsplat.render.layout import Column, Limit, Size
 from plumbsplat.splats import Splats
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gaussians:
     rows: Lanes
     """(count, Column.WIDTH)."""

@@ -18,7 +18,7 @@ from plumbsplat.render.algebra import read3x3, times
 from plumbsplat.render.layout import Draw, Limit, Ray, Size
 
 
-@dataclass(frozen=True)
+@dataclass
 class Hits:
     """Working memory, (slots, capacity, 32) each. Hit k of a piece lies at `base + k * pieces`."""
 

@@ -21,7 +21,7 @@ from plumbsplat.render.sphere import look_up
 from plumbsplat.render.tree import Tree, children_reached, cone_of_sphere
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sight:
     """Where the origins are, and which clusters each may see."""
 
@@ -33,7 +33,7 @@ class Sight:
     clusters: qd.i32
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prepared:
     """A *row* for each Gaussian of each surviving pair of origin and cluster."""
 

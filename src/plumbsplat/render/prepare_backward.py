@@ -18,7 +18,7 @@ from plumbsplat.render.layout import Column, Draw, Pull, Seen, Size, Sum
 from plumbsplat.render.prepare import Sight, cross_sections2, opacity_of, shape_seen
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gradients:
     rows: Lanes
     """(Gaussians, Column.WIDTH), with `Seen` in the spare columns. Only touched rows mean anything."""

@@ -117,8 +117,8 @@ class Renderer:
         starts = pool("entry starts", ints, scan_room(prepared.rows))
 
         def entries(count: int) -> Entries:
-            arrays = (pool(f"entry {name}", ints, count) for name in ("rows", "bins", "masks", "places"))
-            return Entries(starts, *arrays, count=count)
+            arrays = {name: pool(f"entry {name}", ints, count) for name in ("rows", "bins", "masks", "places")}
+            return Entries(starts=starts, count=count, **arrays)
 
         count_entries(tree, self._sight, prepared, entries(0), self._totals)
         count = _first(self._totals)

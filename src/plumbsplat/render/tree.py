@@ -29,7 +29,7 @@ from plumbsplat.render.algebra import across, dot, load3, read3, read3x3, times
 from plumbsplat.render.layout import Bound, Limit, Ray, Size, Support
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tree:
     bounds: Lanes
     """(nodes, Bound.WIDTH, 32)."""

@@ -30,7 +30,7 @@ class Camera:
 
     def about(self, origin: ArrayLike) -> Self:
         """The same camera, with its position measured from another (3,) origin."""
-        pose = self.world_from_camera.copy()
+        pose = np.array(self.world_from_camera, np.float64)
         pose[:3, 3] -= origin
         return replace(self, world_from_camera=pose)
 

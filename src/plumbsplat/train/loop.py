@@ -34,18 +34,16 @@ def start(
     budget = gaussian_budget(cameras, settings)
     count = min(int(settings.seed_share * budget) + 4, _MOST_SEEDS)
     samples = budget // 2 + 1 if settings.max_gaussians else max(budget // 5, _FEWEST_SAMPLES)
-    surface = scans and Surface(scans, cameras, samples, settings, rng)
+    surface = Surface(scans, cameras, samples, settings, rng) if scans else None
     known = np.concatenate([points, surface.samples.points]) if surface else points
     pixels = survey(photos, known, max(count, _SURVEYED), rng)
     if len(pixels.colours) < 4:
         raise InputError(f"{photos[0].path}: masks hide nearly all of every photo; 0 marks a pixel to ignore")
     sky, is_sky = find_sky(pixels)
-    gaussians = start_gaussians(seed_splats(pixels, is_sky, points, surface, count, rng), cameras)
-    laser = (
-        Laser(scans, surface, settings, rng)
-        if scans and surface and scans.has_origins and settings.laser_weight
-        else None
-    )
+    solid = pixels.take(~is_sky) if np.count_nonzero(~is_sky) >= 4 else pixels
+    gaussians, laser = start_gaussians(seed_splats(solid, points, surface, count, rng), cameras), None
+    if scans and surface and scans.has_origins and settings.laser_weight:
+        laser = Laser(scans, surface, settings, rng)
     return Trainer(photos, gaussians, sky, settings, surface=surface, laser=laser)
 
 

@@ -20,7 +20,7 @@ FILTER_PIXELS = 0.2**0.5
 """The 3D filter's standard deviation, in pixels of the view that sees a Gaussian most finely."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Rules:
     beta1: qd.f32
     beta2: qd.f32

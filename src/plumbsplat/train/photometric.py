@@ -18,7 +18,7 @@ from plumbsplat.sensors import Lens
 from plumbsplat.train.layout import Window
 
 
-@dataclass(frozen=True)
+@dataclass
 class Canvas:
     """Where a lens's rays lie on a plane."""
 
@@ -30,7 +30,7 @@ class Canvas:
     """With the margins above and below."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Planes:
     images: Lanes
     """The render, the photo and 1 where they are valid."""

@@ -5,6 +5,7 @@ Wherever the points round one form a plane, it starts flat in that plane.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -22,61 +23,61 @@ _GUESSED_OPACITY, _MEASURED_OPACITY = 0.3, 0.7
 _NEIGHBOURS = 10
 
 
+class _Discs(NamedTuple):
+    positions: np.ndarray
+    normals: np.ndarray
+    spacing: np.ndarray
+    thickness: np.ndarray
+    opacities: np.ndarray
+
+
 def seed_splats(
-    survey: Survey,
-    is_sky: np.ndarray,
-    points: np.ndarray,
-    surface: Surface | None,
-    count: int,
-    rng: np.random.Generator,
+    survey: Survey, points: np.ndarray, surface: Surface | None, count: int, rng: np.random.Generator
 ) -> Splats:
     """At most `count` from pixels, twice as many from sparse points, and one from each sample of the surface."""
-    shown = rng.permutation(np.flatnonzero(~is_sky) if not is_sky.all() else len(is_sky))
     # With no point to go by, any distance on the scale of the cameras' spread will do.
-    spread = np.linalg.norm(survey.origins.std(axis=0)) or 1.0
-    ranges = np.where(np.isnan(survey.ranges[shown]), spread * 8 ** rng.random(len(shown)), survey.ranges[shown])
-    pixels = survey.origins[shown] + ranges[:, None] * survey.directions[shown]
-
-    positions = np.concatenate([pixels[:count], rng.permutation(points)[: 2 * count]])
-    # The laser's samples are thinned to about the density of sparse points, lest they alone decide each plane.
-    known = (
-        np.concatenate([points, rng.permutation(surface.samples.points)[: max(len(points), 5000)]])
-        if surface
-        else points
-    )
-    positions, normals, flat = _onto_planes(positions, known)
-    spacing = KDTree(positions).query(positions, 4)[0][:, 1:].mean(axis=1).clip(1e-6 * spread, 100 * spread)
-    seeds = positions, normals, spacing, np.where(flat, 0.15, 0.6) * spacing, np.full(len(positions), _GUESSED_OPACITY)
+    spread = float(np.linalg.norm(survey.origins.std(axis=0))) or 1.0
+    ranges = np.where(np.isnan(survey.ranges), spread * 8 ** rng.random(len(survey.ranges)), survey.ranges)
+    pixels = survey.origins + ranges[:, None] * survey.directions
+    positions = np.concatenate([rng.permutation(pixels)[:count], rng.permutation(points)[: 2 * count]])
     if surface:
-        samples, (nearest, _) = surface.samples, surface.nearest(positions)
-        blind = (
-            np.linalg.norm(positions - samples.points[nearest], axis=1)
-            > 1.5 * samples.spacing[nearest] + surface.margin
-        )
-        thickness = np.where(samples.flat, surface.thickness, 0.3 * samples.spacing)
-        measured = (
-            samples.points,
-            samples.normals,
-            samples.spacing,
-            thickness,
-            np.full(len(thickness), _MEASURED_OPACITY),
-        )
-        seeds = tuple(np.concatenate([guessed[blind], sure]) for guessed, sure in zip(seeds, measured, strict=True))
+        # The laser's samples are thinned to about the density of sparse points, lest they alone decide each plane.
+        some = rng.permutation(surface.samples.points)[: max(len(points), 5000)]
+        discs = _with_measured(_guessed(positions, np.concatenate([points, some]), spread), surface)
+    else:
+        discs = _guessed(positions, points, spread)
 
-    positions, normals, spacing, thickness, opacities = seeds
     # The model's own colours are not used: withheld photos went into them, and some tools leave them black.
-    colours = survey.colours[shown][KDTree(pixels).query(positions, workers=-1)[1]]
-    log_scales = np.log(np.column_stack([0.7 * spacing, 0.7 * spacing, thickness]))
-    return Splats(positions, log_scales, turning_z_to(normals), logit(opacities), ((colours - 0.5) / SH_DC)[:, None])
+    colours = survey.colours[KDTree(pixels).query(discs.positions, workers=-1)[1]]
+    return Splats(
+        positions=discs.positions,
+        log_scales=np.log(np.column_stack([0.7 * discs.spacing, 0.7 * discs.spacing, discs.thickness])),
+        wxyz=turning_z_to(discs.normals),
+        opacity_logits=logit(discs.opacities),
+        harmonics=((colours - 0.5) / SH_DC)[:, None],
+    )
 
 
-def _onto_planes(positions: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each position moved onto the plane of the known points round it, the plane's normal, and whether there is one."""
-    if len(known) < _NEIGHBOURS:
-        return positions, np.tile([0.0, 0, 1], (len(positions), 1)), np.zeros(len(positions), bool)
-    moved, normals, deviations = fit_planes(positions, known, _NEIGHBOURS)
-    flat = deviations[:, 0] < 0.3 * deviations[:, 1]
-    return np.where(flat[:, None], moved, positions), normals, flat
+def _guessed(positions: np.ndarray, known: np.ndarray, spread: float) -> _Discs:
+    """Flat and moved onto the plane of the known points round it, where they have one; else nearly round."""
+    normals, flat = np.tile([0.0, 0, 1], (len(positions), 1)), np.zeros(len(positions), bool)
+    if len(known) >= _NEIGHBOURS:
+        moved, normals, deviations = fit_planes(positions, known, _NEIGHBOURS)
+        flat = deviations[:, 0] < 0.3 * deviations[:, 1]
+        positions = np.where(flat[:, None], moved, positions)
+    spacing = KDTree(positions).query(positions, 4)[0][:, 1:].mean(axis=1).clip(1e-6 * spread, 100 * spread)
+    thickness = np.where(flat, 0.15, 0.6) * spacing
+    return _Discs(positions, normals, spacing, thickness, np.full(len(positions), _GUESSED_OPACITY))
+
+
+def _with_measured(guessed: _Discs, surface: Surface) -> _Discs:
+    """The surface's samples, and those of the guesses that lie where it has none."""
+    samples, (nearest, _) = surface.samples, surface.nearest(guessed.positions)
+    distances = np.linalg.norm(guessed.positions - samples.points[nearest], axis=1)
+    blind = distances > 1.5 * samples.spacing[nearest] + surface.margin
+    thickness = np.where(samples.flat, surface.thickness, 0.3 * samples.spacing)
+    measured = samples.points, samples.normals, samples.spacing, thickness, np.full(len(thickness), _MEASURED_OPACITY)
+    return _Discs(*(np.concatenate([guess[blind], sure]) for guess, sure in zip(guessed, measured, strict=True)))
 
 
 def turning_z_to(normals: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What only an experiment changes. The defaults were measured on runs of a few minutes."""
 
 import math
+import numbers
 import tomllib
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -109,8 +110,8 @@ class Settings:
 
 
 def _check(name: str, value: Any, kind: type) -> None:
-    if isinstance(value, bool) != (kind is bool) or not isinstance(value, (int, float) if kind is float else kind):
+    if type(value) is not kind and not (kind is float and isinstance(value, numbers.Real) and type(value) is not bool):
         raise InputError(f"the setting {name} is {value!r}; give a value of type {kind.__name__}")
-    most = 1 if name in _BELOW_ONE | _UP_TO_ONE else math.inf
+    value, most = float(value), 1 if name in _BELOW_ONE | _UP_TO_ONE else math.inf
     if not 0 <= value <= most or (value == 0 and name in _POSITIVE) or (value == most and name not in _UP_TO_ONE):
-        raise InputError(f"the setting {name} is {value!r}; give a number between 0 and {most}")
+        raise InputError(f"the setting {name} is {value:g}; give a number between 0 and {most}")

@@ -29,6 +29,8 @@ class Surface:
         self.samples = surface_samples(scans, spacing=spacing, most=most, rng=rng)
         self.thickness, self.margin = settings.thickness * scans.noise, settings.margin * scans.noise
         self._tree = KDTree(self.samples.points)
+        # Beams hold rough places too. Without them, a rough place's best plane must do.
+        self._planar = self.samples.flat | (not scans.has_origins)
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's nearest sample, and whether the point lies on that sample's patch of plane."""
@@ -36,7 +38,7 @@ class Surface:
         heights = np.vecdot(points - self.samples.points[nearest], self.samples.normals[nearest])
         spacing = self.samples.spacing[nearest]
         on_patch = (np.abs(heights) < self.margin + 0.1 * spacing) & (distances < 1.5 * spacing + self.margin)
-        return nearest, on_patch & self.samples.flat[nearest]
+        return nearest, on_patch & self._planar[nearest]
 
     def label(self, draft: Draft) -> None:
         """Give every Gaussian exactly one label, from the shares of its weight that beams saw where.

@@ -32,6 +32,9 @@ class Survey:
     ranges: np.ndarray
     """A guess from the sparse points in nearly its direction; NaN if the photo sees none."""
 
+    def take(self, rows: np.ndarray) -> "Survey":
+        return Survey(*(getattr(self, field.name)[rows] for field in fields(self)))
+
 
 def survey(photos: Sequence[Photo], points: np.ndarray, count: int, rng: np.random.Generator) -> Survey:
     """About `count` usable pixels, from photos spread through the capture."""

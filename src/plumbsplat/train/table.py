@@ -19,7 +19,7 @@ WXYZ = slice(Column.WXYZ, Column.OPACITY_LOGIT)
 NORMAL = slice(Tally.NORMAL, Tally.NORMAL + 3)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
     gaussians: Gaussians
     means: Lanes
