@@ -24,8 +24,8 @@ class Beams:
     bundle: Bundle
     """Marked at the measured ranges."""
     poses: np.ndarray
-    squareness: Floats
-    """(packets, 32): the cosine of each beam's angle of incidence, and 0 for no beam."""
+    trust: Floats
+    """(packets, 2, 32): the cosine of each beam's angle of incidence, then its noise."""
 
 
 class Sectors:
@@ -51,15 +51,14 @@ class Sectors:
         ranges = np.linalg.norm(sweep.offsets, axis=1)
         directions = sweep.offsets / ranges[:, None]
         nearest, on_plane = self._surface.nearest(sweep.points)
-        squareness = np.where(
-            on_plane, np.abs(np.vecdot(directions, self._surface.samples.normals[nearest])), 0.5
-        ).clip(0.05)
+        cosines = np.abs(np.vecdot(directions, self._surface.samples.normals[nearest]))
+        cosines = np.where(on_plane, np.maximum(cosines, 0.05), 0.5)
         # A grazing beam runs a long way through the surface's own thickness.
-        margins = self._surface.margin / np.sqrt(squareness)
-        bundle = ray_bundle(
-            directions, origin_of=sweep.origin_of, far=ranges + _BEYOND * margins, mark=ranges, margin=margins
-        )
-        beams = Beams(bundle, poses_at(sweep.origins), upload(bundle.pack(squareness[:, None])))
+        margins = self._surface.margins[nearest] / np.sqrt(cosines)
+        far = ranges + _BEYOND * margins
+        bundle = ray_bundle(directions, origin_of=sweep.origin_of, far=far, mark=ranges, margin=margins)
+        trust = upload(bundle.pack(np.column_stack([cosines, self._surface.noise[nearest]])))
+        beams = Beams(bundle, poses_at(sweep.origins), trust)
         if whole and len(self._kept) < _KEPT_SECTORS:
             self._kept[index] = beams
         return beams

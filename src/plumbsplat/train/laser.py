@@ -38,8 +38,8 @@ class Laser:
         """
         gradients = self.gradients(table, self._sectors[next(self._order)])
         if self.settings.anchor:
-            rate = self.settings.laser_rate * self.noise * self.settings.final_laser_rate**progress
-            _follow(table, gradients, self.noise / self.settings.laser_weight, rate)
+            rate = self.settings.laser_rate * self.settings.final_laser_rate**progress
+            _follow(table, gradients, self.noise, self.settings.laser_weight, rate)
         return gradients
 
     def gradients(self, table: Table, beams: Beams) -> Gradients:
@@ -47,45 +47,45 @@ class Laser:
         self.renderer.aim(table.gaussians, beams.bundle, beams.poses)
         traced, slopes = self.renderer.composite(geometry=True), self.pool("slopes", lanes, count * Out.WIDTH)
         weights = settings.laser_weight * np.array([1, settings.free_space_weight, settings.hole_weight])
-        _slopes(beams.bundle.rays, beams.squareness, traced, slopes, count, self.noise, *weights.tolist())
+        _slopes(beams.bundle.rays, beams.trust, traced, slopes, count, *weights.tolist())
         return self.renderer.backward(slopes, geometry=True, counts=True)
 
 
 @qd.kernel(fastcache=True)
 def _slopes(
     rays: Lanes,
-    squareness: Floats,
+    trust: Floats,
     traced: Lanes,
     slopes: Lanes,
     count: qd.i32,
-    noise: qd.f32,
     ranging: qd.f32,
     free: qd.f32,
     hole: qd.f32,
 ) -> None:
     qd.loop_config(block_dim=1024)
     for lane in range(count):
-        depth, measured = (
-            peek(traced, ray_place(lane, Out.WIDTH, Out.DEPTH)),
-            peek(rays, ray_place(lane, Ray.WIDTH, Ray.MARK)),
-        )
+        depth = peek(traced, ray_place(lane, Out.WIDTH, Out.DEPTH))
+        measured = peek(rays, ray_place(lane, Ray.WIDTH, Ray.MARK))
+        cosine, noise = trust[ray_place(lane, 2, 0)], qd.max(trust[ray_place(lane, 2, 1)], 1e-6)
         huber_slope = qd.max(qd.min(depth - measured, 2 * noise), -2 * noise) / (2 * noise * noise)
-        poke(slopes, ray_place(lane, Out.WIDTH, Out.DEPTH), ranging * squareness[lane] * huber_slope)
-        poke(slopes, ray_place(lane, Out.WIDTH, Out.LIGHT), -free * squareness[lane])
+        poke(slopes, ray_place(lane, Out.WIDTH, Out.DEPTH), ranging * cosine * huber_slope)
+        poke(slopes, ray_place(lane, Out.WIDTH, Out.LIGHT), -free * cosine)
         poke(slopes, ray_place(lane, Out.WIDTH, Out.OPACITY), -hole)
 
 
 @qd.kernel(fastcache=True)
-def _follow(table: Table, gradients: Gradients, per_beam: qd.f32, rate: qd.f32) -> None:
-    """`per_beam` scales a gradient so that one beam, well off, gives 1. Less than that takes less than a full step."""
+def _follow(table: Table, gradients: Gradients, sensor_noise: qd.f32, weight: qd.f32, rate: qd.f32) -> None:
+    """The gradient is scaled so that one beam, well off, gives 1. Less than that takes less than a full step."""
     qd.loop_config(block_dim=1024)
     for index in range(table.gaussians.count):
         if gradients.touched[index]:
             at, tally = index * Column.WIDTH, index * Tally.WIDTH
             counts = read3(table.tallies, tally + Tally.SEEN) + read3(gradients.rows, at + Seen.WEIGHT)
             write3(table.tallies, tally + Tally.SEEN, counts)
-            gradient = per_beam * read3(gradients.rows, at + Column.POSITION)
+            noise = qd.max(sensor_noise, peek(table.gaussians.rows, at + Column.FILTER) / 2)
+            gradient = noise / weight * read3(gradients.rows, at + Column.POSITION)
             spread = qd.sqrt(0.8 * table.tallies[tally + Tally.LASER_SPREAD] ** 2 + 0.2 * gradient.norm_sqr())
             table.tallies[tally + Tally.LASER_SPREAD] = spread
-            write3(table.gaussians.rows, at, read3(table.gaussians.rows, at) - rate * gradient / qd.max(spread, 1.0))
+            step = rate * noise * gradient / qd.max(spread, 1.0)
+            write3(table.gaussians.rows, at, read3(table.gaussians.rows, at) - step)
             write3(gradients.rows, at + Column.POSITION, qd.Vector.zero(qd.f32, 3))

@@ -74,7 +74,7 @@ def _with_measured(guessed: _Discs, surface: Surface) -> _Discs:
     """The surface's samples, and those of the guesses that lie where it has none."""
     samples, (nearest, _) = surface.samples, surface.nearest(guessed.positions)
     distances = np.linalg.norm(guessed.positions - samples.points[nearest], axis=1)
-    blind = distances > 1.5 * samples.spacing[nearest] + surface.margin
+    blind = distances > 1.5 * samples.spacing[nearest] + surface.margins[nearest]
     thickness = np.where(samples.flat, surface.thickness, 0.3 * samples.spacing)
     measured = samples.points, samples.normals, samples.spacing, thickness, np.full(len(thickness), _MEASURED_OPACITY)
     return _Discs(*(np.concatenate([guess[blind], sure]) for guess, sure in zip(guessed, measured, strict=True)))

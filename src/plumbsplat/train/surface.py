@@ -9,6 +9,7 @@ from plumbsplat.lidar import Scans, surface_samples
 from plumbsplat.render.layout import Column
 from plumbsplat.sensors import Camera, pixel_sizes
 from plumbsplat.train.layout import Label, Tally
+from plumbsplat.train.optimiser import FILTER_PIXELS
 from plumbsplat.train.settings import Settings
 from plumbsplat.train.table import NORMAL, POSITION, Draft
 
@@ -27,7 +28,10 @@ class Surface:
             return np.maximum(settings.sample_pixels * pixel_sizes(cameras, points), 3 * scans.noise)
 
         self.samples = surface_samples(scans, spacing=spacing, most=most, rng=rng)
-        self.thickness, self.margin = settings.thickness * scans.noise, settings.margin * scans.noise
+        self.thickness = settings.thickness * scans.noise
+        self.noise = np.maximum(scans.noise, FILTER_PIXELS / 2 * pixel_sizes(cameras, self.samples.points))
+        """At each sample: the sensor's, or half the 3D filter if that is more, for no Gaussian is thinner."""
+        self.margins = settings.margin * self.noise
         self._tree = KDTree(self.samples.points)
         # Beams hold rough places too. Without them, a rough place's best plane must do.
         self._planar = self.samples.flat | (not scans.has_origins)
@@ -36,8 +40,8 @@ class Surface:
         """Each point's nearest sample, and whether the point lies on that sample's patch of plane."""
         distances, nearest = self._tree.query(points, workers=-1 if len(points) > 20_000 else 1)
         heights = np.vecdot(points - self.samples.points[nearest], self.samples.normals[nearest])
-        spacing = self.samples.spacing[nearest]
-        on_patch = (np.abs(heights) < self.margin + 0.1 * spacing) & (distances < 1.5 * spacing + self.margin)
+        spacing, margins = self.samples.spacing[nearest], self.margins[nearest]
+        on_patch = (np.abs(heights) < margins + 0.1 * spacing) & (distances < 1.5 * spacing + margins)
         return nearest, on_patch & self._planar[nearest]
 
     def label(self, draft: Draft) -> None:
