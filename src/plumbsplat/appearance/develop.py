@@ -77,7 +77,7 @@ def _parts(film: Film, composited: Lanes, look: Floats, lane: Value) -> Value:
 
 @qd.kernel(fastcache=True)
 def _develop(film: Film, composited: Lanes, look: Floats, colours: Lanes) -> None:
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for lane in range(film.lanes):
         _, _, _, light, rim, _, _ = _parts(film, composited, look, lane)
         write_ray3(colours, lane, 3, rim * read3(look, Look.GAIN) * light)
@@ -85,7 +85,7 @@ def _develop(film: Film, composited: Lanes, look: Floats, colours: Lanes) -> Non
 
 @qd.kernel(fastcache=True)
 def _develop_backward(film: Film, composited: Lanes, look: Floats, by_colours: Lanes, slopes: Lanes) -> None:
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for lane in range(film.lanes):
         _, _, background, _, rim, _, _ = _parts(film, composited, look, lane)
         by_light = rim * read3(look, Look.GAIN) * read_ray3(by_colours, lane, 3)
@@ -104,10 +104,10 @@ def _sum_by_look(
     every: qd.i32,
     count: qd.i32,
 ) -> None:
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for i in range(Look.WIDTH):
         by_look[i] = 0.0
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for sample in range(count):
         lane = sample * every + first
         direction, clear, _, light, rim, knot, share = _parts(film, composited, look, lane)

@@ -72,7 +72,7 @@ def _dtype(array: Any) -> type:
 
 @qd.kernel(fastcache=True)
 def _write(array: Lanes, values: qd.types.NDArray[None, 1]) -> None:
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for i in range(values.shape[0]):
         poke(array, i, values[i])
 

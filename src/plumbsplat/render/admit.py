@@ -79,7 +79,7 @@ def count_entries(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries
 @qd.kernel(fastcache=True)
 def admit(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries, lists: Lists) -> None:
     """Fill the entries, with their places counted within their bins, and count the bins."""
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for target in range(tree.tiles * lists.bins_per_tile):
         lists.starts[target] = 0
     qd.loop_config(block_dim=256)
@@ -113,7 +113,7 @@ def admit(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries, lists:
 def sort_entries(tree: Tree, prepared: Prepared, entries: Entries, lists: Lists, binned: Ints, nears: Floats) -> None:
     """An entry's place is the count of those in its bin that are nearer, or as near and of a lower row."""
     scan(lists.starts, tree.tiles * lists.bins_per_tile)
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for entry in range(entries.count):
         if entries.places[entry] >= 0:
             at = lists.starts[entries.bins[entry]] + entries.places[entry]

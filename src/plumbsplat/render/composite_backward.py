@@ -37,7 +37,7 @@ def sum_rows(count: int) -> Sums:
 
 @qd.kernel(fastcache=True)
 def clear_sums(sums: Sums, count: qd.i32) -> None:
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for entry in range(count):
         sums[entry] = qd.Vector.zero(qd.f32, Sum.WIDTH)
 

@@ -62,7 +62,7 @@ def _slopes(
     free: qd.f32,
     hole: qd.f32,
 ) -> None:
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for lane in range(count):
         depth = peek(traced, ray_place(lane, Out.WIDTH, Out.DEPTH))
         measured = peek(rays, ray_place(lane, Ray.WIDTH, Ray.MARK))
@@ -76,7 +76,7 @@ def _slopes(
 @qd.kernel(fastcache=True)
 def _follow(table: Table, gradients: Gradients, sensor_noise: qd.f32, weight: qd.f32, rate: qd.f32) -> None:
     """The gradient is scaled so that one beam, well off, gives 1. Less than that takes less than a full step."""
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for index in range(table.gaussians.count):
         if gradients.touched[index]:
             at, tally = index * Column.WIDTH, index * Tally.WIDTH

@@ -52,9 +52,8 @@ def _rates(settings: Settings, progress: float) -> np.ndarray:
     plain[LOG_SCALE], plain[WXYZ] = settings.scale_rate, settings.rotation_rate
     plain[Column.OPACITY_LOGIT] = settings.opacity_rate
     degrees = np.tile(np.sqrt(np.arange(16)).astype(int), 3)
-    plain[Column.HARMONICS :] = np.where(
-        degrees == 0, settings.colour_rate, settings.harmonics_rate * (degrees <= 8 * progress)
-    )
+    higher = settings.harmonics_rate * (degrees <= 8 * progress)
+    plain[Column.HARMONICS :] = np.where(degrees == 0, settings.colour_rate, higher)
     plain *= settings.final_rates ** np.interp(progress, [settings.densify_until, 1], [0, 1])
     return rates
 
@@ -62,7 +61,7 @@ def _rates(settings: Settings, progress: float) -> np.ndarray:
 @qd.kernel(fastcache=True)
 def tally_view(table: Table, gradients: Gradients, filter_per_pixel: qd.f32) -> None:
     """Note what a photo saw of each Gaussian, and tighten the 3D filters to it."""
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for index in range(table.gaussians.count):
         if gradients.touched[index]:
             at, tally = index * Column.WIDTH, index * Tally.WIDTH
@@ -95,19 +94,26 @@ def _adam(table: Table, gradients: Gradients, rates: Lanes, rules: _Rules) -> No
                 step = (rates[piece] + blur * rates[count + piece]) * unbias * mean / (spread + 1e-12)
                 table.gaussians.rows[here] = table.gaussians.rows[here] - step
                 table.means[here], table.spreads[here] = mean, spread
-            # Photos say little about a Gaussian's depth along their rays, so it thins unless they object.
-            log_scales = read3(table.gaussians.rows, at + Column.LOG_SCALE)
-            thinning = qd.select(log_scales == log_scales.min(), rules.flattening * peek(rates, Column.LOG_SCALE), 0.0)
-            log_blur = qd.log(qd.max(blur, 1e-30))
-            log_scales = qd.max(qd.min(log_scales - thinning, log_blur + qd.log(rules.widest)), log_blur - 3)
             if blur > 0:
-                write3(table.gaussians.rows, at + Column.LOG_SCALE, log_scales)
-            if table.tallies[tally + Tally.LABEL] == Label.ANCHORED:
-                _hold_to_plane(
-                    table.gaussians.rows, at, position, read3(table.tallies, tally + Tally.NORMAL), rules.log_thickness
+                _tame_scales(
+                    table.gaussians.rows, at, blur, rules.flattening * peek(rates, Column.LOG_SCALE), rules.widest
                 )
+            if table.tallies[tally + Tally.LABEL] == Label.ANCHORED:
+                normal = read3(table.tallies, tally + Tally.NORMAL)
+                _hold_to_plane(table.gaussians.rows, at, position, normal, rules.log_thickness)
             elif table.tallies[tally + Tally.LABEL] == Label.BLOCKING:
                 poke(table.gaussians.rows, at + Column.OPACITY_LOGIT, opacity_logit - peek(rates, Column.OPACITY_LOGIT))
+
+
+@qd.func
+def _tame_scales(rows: Lanes, at: Value, blur: Value, thinning: Value, widest: Value) -> None:
+    """Photos say little about a Gaussian's depth along their rays, so it thins unless they object.
+
+    Far below the filter a scale has no gradient to come back by, so it stops there.
+    """
+    log_scales = read3(rows, at + Column.LOG_SCALE)
+    log_scales = log_scales - qd.select(log_scales == log_scales.min(), thinning, 0.0)
+    write3(rows, at + Column.LOG_SCALE, qd.max(qd.min(log_scales, qd.log(widest * blur)), qd.log(blur) - 3))
 
 
 @qd.func

@@ -116,7 +116,7 @@ def _compare(
                 planes.blurred[k * size + piece] = filled(colours, 0.0)
             for k in qd.static(range(3)):
                 planes.factors[k * size + piece] = filled(colours, 0.0)
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for lane in range(canvas.lanes):
         if target[lane] >> 24 != 0:
             place, byte = canvas.places[lane], (target[lane] >> 8 * channel) & 255
@@ -158,7 +158,7 @@ def _compare(
         sign = (1 - share) * (qd.select(x > y, 1.0, 0.0) - qd.select(x < y, 1.0, 0.0))
         by_x = plain + x * by_squares + y * by_product + sign
         planes.factors[piece] = qd.select((x >= 1) & (y >= 1), 0.0, by_x)
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for lane in range(canvas.lanes):
         by_colour = qd.select(target[lane] >> 24 != 0, peek(planes.factors, canvas.places[lane]), 0.0)
         poke(by_colours, ray_place(lane, 3, channel), by_colour)

@@ -61,7 +61,7 @@ def find_sky(survey: Survey) -> tuple[Sky, np.ndarray]:
 @qd.kernel(fastcache=True)
 def mark_sky(film: Film, look: Floats, openness: Floats, empty: Lanes, target: Ints) -> None:
     """Put into each usable pixel's fourth byte 1 for solid to 127 for sky. `empty` is a render of no Gaussians."""
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for lane in range(film.lanes):
         if target[lane] >> 24 != 0:
             direction = read3x3(look, Look.ROTATION) @ read_ray3(film.rays, lane, Ray.WIDTH)
@@ -74,7 +74,7 @@ def mark_sky(film: Film, look: Floats, openness: Floats, empty: Lanes, target: I
 
 @qd.kernel(fastcache=True)
 def add_opacity_prior(target: Ints, slopes: Lanes, lanes: qd.i32, weight: qd.f32) -> None:
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=256)
     for lane in range(lanes):
         if target[lane] >> 24 != 0:
             at, sky = ray_place(lane, Out.WIDTH, Out.OPACITY), ((target[lane] >> 24) - 64) / 63
