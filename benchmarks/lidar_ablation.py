@@ -5,8 +5,11 @@ near their stopping depths lie to the true surface.
 """
 
 import argparse
-from collections import defaultdict
+import multiprocessing
+import os
 from dataclasses import replace
+from functools import cache
+from multiprocessing.queues import Queue
 from pathlib import Path
 from unittest import mock
 
@@ -46,6 +49,7 @@ class CentreDepthLaser(Laser):
 
 @qd.kernel
 def _paint_by_range(draws: Floats) -> None:
+    qd.loop_config(block_dim=256)
     for row in range(draws.shape[0] >> 4):
         draws[row * Draw.WIDTH + Draw.COLOUR] = draws[row * Draw.WIDTH + Draw.RANGE]
 
@@ -118,38 +122,49 @@ class Scorer:
         return [np.mean(psnrs), np.median(errors), 100 * np.mean(errors < 2), 100 * np.mean(errors < 5)]
 
 
+@cache
+def load(path: Path) -> tuple[Capture, Scorer]:
+    capture = load_capture(path)
+    return capture, Scorer(capture)
+
+
+def run(path: Path, minutes: float, seed: int, poses: str, way: str) -> list[float]:
+    (capture, score), (lidar, laser, settings) = load(path), WAYS[way]
+    if poses == "off":
+        capture = with_pose_errors(capture, np.random.default_rng(seed))
+    options = {"hold_out": 8, "lidar": lidar, "seed": seed, "settings": settings, "quiet": True}
+    with mock.patch("plumbsplat.train.loop.Laser", laser):
+        scene = reconstruct(capture, minutes=minutes, **options)
+    result = [*score(scene), scene.metrics["steps"]]
+    print(seed, poses, way, np.round(result, 2), flush=True)
+    return result
+
+
+def take_cores(shares: Queue) -> None:
+    os.sched_setaffinity(0, shares.get())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("capture", type=Path)
     parser.add_argument("--minutes", type=float, default=1.0)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--workers", type=int, default=1, help="runs side by side, each on its share of the cores")
     options = parser.parse_args()
-    exact = load_capture(options.capture)
-    score, results = Scorer(exact), defaultdict(list)
-    for seed in options.seeds:
-        disturbed = with_pose_errors(exact, np.random.default_rng(seed))
-        for poses, capture, ways in (("exact", exact, list(WAYS)), ("off", disturbed, list(WAYS)[3:])):
-            for way in ways:
-                lidar, laser, settings = WAYS[way]
-                with mock.patch("plumbsplat.train.loop.Laser", laser):
-                    scene = reconstruct(
-                        capture,
-                        minutes=options.minutes,
-                        hold_out=8,
-                        lidar=lidar,
-                        seed=seed,
-                        settings=settings,
-                        quiet=True,
-                    )
-                results[poses, way].append([*score(scene), scene.metrics["steps"]])
-                print(seed, poses, way, np.round(results[poses, way][-1], 2), flush=True)
+    rows = [("exact", way) for way in WAYS] + [("off", way) for way in list(WAYS)[3:]]
+    context = multiprocessing.get_context("spawn")
+    shares = context.Queue()
+    for cores in np.array_split(sorted(os.sched_getaffinity(0)), options.workers):
+        shares.put(cores.tolist())
+    with context.Pool(options.workers, take_cores, (shares,)) as pool:
+        jobs = [(options.capture, options.minutes, seed, *row) for seed in options.seeds for row in rows]
+        results = np.reshape(pool.starmap(run, jobs, chunksize=1), (len(options.seeds), len(rows), -1))
+
     print("\n| Poses | Trained with | PSNR | Median error, cm | Within 2 cm, % | Within 5 cm, % | Steps |")
     print("|---|---|" + "---:|" * 5)
-    for (poses, way), rows in results.items():
-        cells = [
-            f"{m:.{d}f} ± {s:.{d}f}" for m, s, d in zip(np.mean(rows, 0), np.std(rows, 0), (2, 2, 1, 1, 0), strict=True)
-        ]
-        print("|", " | ".join([poses, way, *cells]), "|")
+    for row, means, deviations in zip(rows, results.mean(axis=0), results.std(axis=0), strict=True):
+        cells = [f"{m:.{d}f} ± {s:.{d}f}" for m, s, d in zip(means, deviations, (2, 2, 1, 1, 0), strict=True)]
+        print("|", " | ".join([*row, *cells]), "|")
 
 
 if __name__ == "__main__":

@@ -99,6 +99,12 @@ def test_e57_stations_keep_their_poses(tmp_path):
         np.testing.assert_allclose(sweep.points, turns[k].apply(POINTS) + places[k], rtol=0, atol=1e-3)
 
 
+def test_a_text_pcd_with_stray_spaces(folder):
+    write_pcd(path := folder / f"{STAMP}.pcd", POINTS, Encoding.ASCII)
+    path.write_bytes(path.read_bytes().replace(b"\n", b" \r\n") + b"  \n")
+    assert_beams(folder, 0)
+
+
 def test_a_merged_cloud_has_no_origins_and_says_so(tmp_path):
     write_pcd(tmp_path / "map.pcd", POINTS + START)
     scans = read_scans(tmp_path)

@@ -83,6 +83,7 @@ def test_image_steps_and_splits_cannot_move_an_anchored_gaussian_off_its_plane()
     table = new_table(upload_gaussians(splats, filters=0.01))
     draft = read_draft(table)
     draft.tallies[:30, Tally.LABEL], draft.tallies[:30, NORMAL] = Label.ANCHORED, normal
+    draft.tallies[:30, Tally.FLAT] = 1
     table, optimiser = rebuild(table, draft), Optimiser(Settings(), thickness=0.004)
     for _ in range(20):
         optimiser.step(table, given(rng.normal([5, 0, 0, *[-1] * 61], 1, (60, Column.WIDTH)), np.ones(60)), 0.0)

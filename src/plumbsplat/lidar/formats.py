@@ -1,5 +1,6 @@
 """Point files, each read through its own library, which is imported when it is first needed."""
 
+import io
 import struct
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -78,8 +79,11 @@ def _check_count(found: int, promised: int) -> None:
 def _read_pcd(path: Path) -> Iterator[Cloud]:
     from pypcd4 import PointCloud
 
+    data = path.read_bytes()
+    if b"DATA ascii" in data[:4096]:  # the library splits lines at single spaces
+        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of an empty table, which is reported below
-        cloud = PointCloud.from_path(path)
+        cloud = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(data)))
     yield from _table_parts(cloud.pc_data, count=cloud.metadata.points)
 
 

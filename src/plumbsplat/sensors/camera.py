@@ -31,7 +31,7 @@ class Camera:
     def about(self, origin: ArrayLike) -> Self:
         """The same camera, with its position measured from another (3,) origin."""
         pose = np.array(self.world_from_camera, np.float64)
-        pose[:3, 3] -= origin
+        pose[:3, 3] -= np.asarray(origin)
         return replace(self, world_from_camera=pose)
 
     def sees(self, points_world: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -50,9 +50,9 @@ class Sectors:
         sweep = sweep.take(members if whole else members[self._rng.integers(len(members), size=_BEAMS[1])])
         ranges = np.linalg.norm(sweep.offsets, axis=1)
         directions = sweep.offsets / ranges[:, None]
-        nearest, on_plane = self._surface.nearest(sweep.points)
+        nearest, on_patch = self._surface.nearest(sweep.points)
         cosines = np.abs(np.vecdot(directions, self._surface.samples.normals[nearest]))
-        cosines = np.where(on_plane, np.maximum(cosines, 0.05), 0.5)
+        cosines = np.where(on_patch & self._surface.samples.flat[nearest], np.maximum(cosines, 0.05), 0.5)
         # A grazing beam runs a long way through the surface's own thickness.
         margins = self._surface.margins[nearest] / np.sqrt(cosines)
         far = ranges + _BEYOND * margins

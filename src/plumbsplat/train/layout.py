@@ -22,6 +22,8 @@ class Tally(IntEnum):
     LABEL = 9
     NORMAL = 10
     """Of the measured surface, if it is anchored."""
+    FLAT = 13
+    """1 if that surface is a plane; 0 at a corner or in foliage, where the normal is only the best there is."""
     WIDTH = 16
 
 

@@ -99,8 +99,11 @@ def _adam(table: Table, gradients: Gradients, rates: Lanes, rules: _Rules) -> No
                     table.gaussians.rows, at, blur, rules.flattening * peek(rates, Column.LOG_SCALE), rules.widest
                 )
             if table.tallies[tally + Tally.LABEL] == Label.ANCHORED:
-                normal = read3(table.tallies, tally + Tally.NORMAL)
-                _hold_to_plane(table.gaussians.rows, at, position, normal, rules.log_thickness)
+                # The normal part comes out of the step, not of the gradient, which Adam rescales by coordinate.
+                normal, moved = read3(table.tallies, tally + Tally.NORMAL), read3(table.gaussians.rows, at)
+                write3(table.gaussians.rows, at, moved - normal * normal.dot(moved - position))
+                if table.tallies[tally + Tally.FLAT] > 0:
+                    _lay_flat(table.gaussians.rows, at, normal, rules.log_thickness)
             elif table.tallies[tally + Tally.LABEL] == Label.BLOCKING:
                 poke(table.gaussians.rows, at + Column.OPACITY_LOGIT, opacity_logit - peek(rates, Column.OPACITY_LOGIT))
 
@@ -117,13 +120,8 @@ def _tame_scales(rows: Lanes, at: Value, blur: Value, thinning: Value, widest: V
 
 
 @qd.func
-def _hold_to_plane(rows: Lanes, at: Value, before: Value, normal: Value, log_thickness: Value) -> None:
-    """Take the normal part out of the step, not of the gradient, which Adam rescales by coordinate.
-
-    Then lay the Gaussian flat: turn its axis nearest the normal onto it, and keep it thin along that axis.
-    """
-    step = read3(rows, at) - before
-    write3(rows, at, before + step - normal * normal.dot(step))
+def _lay_flat(rows: Lanes, at: Value, normal: Value, log_thickness: Value) -> None:
+    """Turn a Gaussian's axis that is nearest the normal onto it, and keep it thin along that axis."""
     wxyz = read(rows, at + Column.WXYZ, 4).normalized(1e-20)
     axes, upright, thin = rotation(wxyz), normal, 0
     best = -1.0

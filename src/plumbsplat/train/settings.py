@@ -110,8 +110,9 @@ class Settings:
 
 
 def _check(name: str, value: Any, kind: type) -> None:
-    if type(value) is not kind and not (kind is float and isinstance(value, numbers.Real) and type(value) is not bool):
+    kinds: dict[type, Any] = {bool: bool, int: numbers.Integral, float: numbers.Real, tuple: tuple}
+    if not isinstance(value, kinds[kind]) or isinstance(value, bool) != (kind is bool):
         raise InputError(f"the setting {name} is {value!r}; give a value of type {kind.__name__}")
-    value, most = float(value), 1 if name in _BELOW_ONE | _UP_TO_ONE else math.inf
+    most = 1 if name in _BELOW_ONE | _UP_TO_ONE else math.inf
     if not 0 <= value <= most or (value == 0 and name in _POSITIVE) or (value == most and name not in _UP_TO_ONE):
-        raise InputError(f"the setting {name} is {value:g}; give a number between 0 and {most}")
+        raise InputError(f"the setting {name} is {value!r}; give a number between 0 and {most}")

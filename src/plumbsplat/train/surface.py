@@ -33,31 +33,30 @@ class Surface:
         """At each sample: the sensor's, or half the 3D filter if that is more, for no Gaussian is thinner."""
         self.margins = settings.margin * self.noise
         self._tree = KDTree(self.samples.points)
-        # Beams hold rough places too. Without them, a rough place's best plane must do.
-        self._planar = self.samples.flat | (not scans.has_origins)
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's nearest sample, and whether the point lies on that sample's patch of plane."""
+        """Each point's nearest sample, and whether the point lies on that sample's patch."""
         distances, nearest = self._tree.query(points, workers=-1 if len(points) > 20_000 else 1)
         heights = np.vecdot(points - self.samples.points[nearest], self.samples.normals[nearest])
         spacing, margins = self.samples.spacing[nearest], self.margins[nearest]
         on_patch = (np.abs(heights) < margins + 0.1 * spacing) & (distances < 1.5 * spacing + margins)
-        return nearest, on_patch & self._planar[nearest]
+        return nearest, on_patch
 
     def label(self, draft: Draft) -> None:
         """Give every Gaussian exactly one label, from the shares of its weight that beams saw where.
 
         Blocking: most lay before their returns; those fade.
-        Anchored: most lay at them, and the scans show a plane there.
-        Unseen: all others, be they unvisited, behind the surface, or in foliage. Those answer to the photos.
+        Anchored: most lay at them, and it lies on a sample.
+        Unseen: all others, be they unvisited or behind the surface. Those answer to the photos.
         """
         counts = draft.tallies[:, Tally.SEEN : Tally.HIT + 1]
         counts *= _REMEMBERED_BEAMS / np.maximum(counts[:, :1], _REMEMBERED_BEAMS)
         seen, blocked, hit = counts.T
-        nearest, on_plane = self.nearest(draft.shapes[:, POSITION])
+        nearest, on_patch = self.nearest(draft.shapes[:, POSITION])
         # Where too few beams have come to say otherwise, lying on the measured surface is evidence enough.
-        anchored = on_plane & (hit + _FEWEST_BEAMS > 0.5 * (seen + _FEWEST_BEAMS))
+        anchored = on_patch & (hit + _FEWEST_BEAMS > 0.5 * (seen + _FEWEST_BEAMS))
         blocking = ~anchored & (seen >= _FEWEST_BEAMS) & (blocked > 0.5 * seen)
         draft.tallies[:, Tally.LABEL] = np.select([anchored, blocking], [Label.ANCHORED, Label.BLOCKING], Label.UNSEEN)
         draft.shapes[blocking, Column.OPACITY_LOGIT] -= _FADE
+        draft.tallies[:, Tally.FLAT] = anchored & self.samples.flat[nearest]
         draft.tallies[:, NORMAL] = anchored[:, None] * self.samples.normals[nearest]
