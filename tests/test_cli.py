@@ -77,6 +77,16 @@ def test_mesh_repeats_the_runs_mesh(run, small_run, tmp_path):
     )
 
 
+def test_evaluate_scores_against_a_truth_and_refuses_a_displaced_one(run, small_capture, small_run, tmp_path):
+    shutil.copytree(small_run[0], tmp_path, dirs_exist_ok=True)
+    truth = small_capture[0] / "truth/surface.ply"
+    status, output = run("evaluate", tmp_path, "--truth", truth)
+    assert (status, "FIORD" in output) == (0, True)
+    assert json.loads((tmp_path / "evaluation.json").read_text())["fiord"]["mesh"]["all"]["at"]["0.3"]["recall"] > 0.5
+    (tmp_path / "away.txt").write_text("1 0 0 50\n0 1 0 0\n0 0 1 0\n0 0 0 1\n")
+    assert "not aligned" in run("evaluate", tmp_path, "--truth", truth, "--align", tmp_path / "away.txt")[0]
+
+
 def test_a_run_is_overwritten_only_when_asked_and_then_wholly(run, small_capture, small_run, tmp_path):
     shutil.copytree(small_run[0], tmp_path, dirs_exist_ok=True)
     (tmp_path / "notes.txt").write_text("mine")
