@@ -7,6 +7,7 @@ picture = scene.render(scene.cameras[0]).colour
 scene.save("run")
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,8 @@ __all__ = [
     "read_cameras",
     "reconstruct",
 ]
+
+os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "0")
 
 
 def __getattr__(name: str) -> Any:

@@ -75,6 +75,7 @@ def tabulated_footprints(positions, camera):
     d /= np.abs(d).sum(axis=1, keepdims=True)
     x, y = (0.5 + 0.5 * (d[:, :2] - np.sign(d[:, :2]) * np.minimum(d[:, 2:], 0))).T * (len(table) - 1)
     entries = np.stack([map_coordinates(table[..., k], [y, x], order=1) for k in (0, 1, 2, 1, 3, 4, 2, 4, 5)], axis=1)
+    entries *= camera.lens.project(d)[1][:, None] if camera.lens.fold_degrees else 1
     _, tangent = reference.footprints(positions, camera)
     across = tangent.mT @ tangent
     return across @ camera.rotation @ (entries * ranges2).reshape(-1, 3, 3) @ camera.rotation.T @ across, tangent

@@ -1,9 +1,5 @@
 """Everything that differs between a CPU and a GPU. No other package asks which one it runs on."""
 
-import os
-
-os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "0")
-
 from plumbsplat.device.arrays import Floats, Ints, Lanes, Pool, download, floats, ints, lanes, upload, write
 from plumbsplat.device.choose import Device, current_device, use_device
 

@@ -6,7 +6,7 @@ import numpy as np
 import quadrants as qd
 
 from plumbsplat.device import Floats, Ints, Lanes, download, lanes, upload
-from plumbsplat.render.footprint import footprint_table
+from plumbsplat.render.footprint import fold_cosine, footprint_table
 from plumbsplat.render.layout import Foot, Limit, Ray, Size
 from plumbsplat.render.sphere import unfold
 from plumbsplat.render.tree import Tree, grow_tree, runs
@@ -32,6 +32,7 @@ class Bundle:
     origins: int
     footprints: Floats
     footprint_side: int
+    fold_cosine: float
     widest_blur: float
     """The largest pixel, in radians, which is more than any footprint's standard deviation."""
 
@@ -117,6 +118,7 @@ def _bundle(rays: np.ndarray, sources: np.ndarray, tiles: tuple[np.ndarray, ...]
         origins=int(tiles[2][-1]) + 1,
         footprints=upload(table),
         footprint_side=len(table),
+        fold_cosine=fold_cosine(lens),
         widest_blur=float(table[..., Foot.PIXEL].max()),
     )
 

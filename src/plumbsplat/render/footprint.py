@@ -1,6 +1,7 @@
 """A lens as the kernels see it: a table, over directions, of the blur that one pixel stands for."""
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
 from plumbsplat.render.layout import Foot
 from plumbsplat.render.sphere import grid_directions
@@ -14,7 +15,10 @@ _WIDEST = 4.0
 
 
 def footprint_table(lens: Lens | None) -> np.ndarray:
-    """(side, side, Foot.WIDTH): the footprint Q = γ·J⁺J⁺ᵀ at unit range, and zero where the lens maps nothing."""
+    """(side, side, Foot.WIDTH): the footprint Q = γ·J⁺J⁺ᵀ at unit range, and zero where the lens maps nothing.
+
+    Past a fold it repeats the values at the fold, for interpolation would smear the drop. `fold_cosine` cuts there.
+    """
     if lens is None:
         return np.zeros((2, 2, Foot.WIDTH))
     directions = grid_directions(_SIDE)
@@ -26,8 +30,15 @@ def footprint_table(lens: Lens | None) -> np.ndarray:
     table = np.zeros((_SIDE, _SIDE, Foot.WIDTH))
     table[mapped, : Foot.PIXEL] = covariance[:, *np.triu_indices(3)]
     table[mapped, Foot.PIXEL] = spans.max(axis=1)
+    if lens.fold_degrees is not None:
+        table = table[*distance_transform_edt(~mapped, return_distances=False, return_indices=True)]
     table[..., Foot.VALID] = mapped & lens.contains(pixels)
     return table
+
+
+def fold_cosine(lens: Lens | None) -> float:
+    """A direction whose z is below this has no footprint."""
+    return -2.0 if lens is None or lens.fold_degrees is None else float(np.cos(np.radians(lens.fold_degrees)))
 
 
 def _decompose(jacobians: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

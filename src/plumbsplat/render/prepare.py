@@ -123,7 +123,7 @@ def _colour(rows: Lanes, at: Value, towards: Value) -> Value:
 
 
 @qd.kernel(fastcache=True)
-def prepare(gaussians: Gaussians, sight: Sight, footprints: Floats, side: qd.i32, out: Prepared) -> None:
+def prepare(gaussians: Gaussians, sight: Sight, footprints: Floats, side: qd.i32, fold: qd.f32, out: Prepared) -> None:
     qd.loop_config(block_dim=256)
     for pair in range(sight.origins * sight.clusters):
         if sight.slots[pair + 1] > sight.slots[pair]:
@@ -139,7 +139,7 @@ def prepare(gaussians: Gaussians, sight: Sight, footprints: Floats, side: qd.i32
             to_sensor = read3x3(sight.poses, 12 * origin)
             e3 = to_sensor @ towards
             e1, e2 = across(e3)
-            foot = look_up(footprints, side, e3, Foot.WIDTH)
+            foot = look_up(footprints, side, e3, Foot.WIDTH) * qd.select(e3[2] > fold, 1.0, 0.0)
             q = symmetric(foot, Foot.COVARIANCE)
             q11, q12, q22 = qd.max(e1.dot(q @ e1), 0.0), e1.dot(q @ e2), qd.max(e2.dot(q @ e2), 0.0)
             frame = qd.Matrix.rows([e1, e2, e3])

@@ -109,7 +109,7 @@ class Renderer:
             pulls=pool("pulls", floats, rows * Pull.WIDTH),
             rows=rows,
         )
-        prepare(gaussians, sight, bundle.footprints, bundle.footprint_side, prepared)
+        prepare(gaussians, sight, bundle.footprints, bundle.footprint_side, bundle.fold_cosine, prepared)
         return prepared
 
     def _admit(self, prepared: Prepared) -> tuple[Entries, Lists]:
