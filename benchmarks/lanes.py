@@ -10,7 +10,7 @@ def main() -> None:
     for lanes in (1, 32):
         use_device("cpu", lanes=lanes)
         stopwatch = Stopwatch()
-        columns[f"{lanes} lanes, ms"] = stage_times(still_trainer(*scene, stopwatch=stopwatch), stopwatch, 3)
+        columns[f"{lanes}-lane, ms"] = stage_times(still_trainer(*scene, stopwatch=stopwatch), stopwatch, 3)
     scalar, vector = columns.values()
     print(describe_machine(), "\n")
     print_table(columns | {"ratio": {stage: scalar[stage] / vector[stage] for stage in vector}})
