@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from plumbsplat.capture.circle import find_circle
 from plumbsplat.capture.colmap import read_model
 from plumbsplat.capture.photo import Photo, stored_size
 from plumbsplat.capture.rig import number_frames
+from plumbsplat.capture.timing import photo_times, read_readout
 from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, Lens
 
@@ -31,6 +33,9 @@ class Capture:
     notes: tuple[str, ...] = ()
     units: Units = "unknown"
     up: np.ndarray | None = None
+    readout: float = 0.0
+    """Seconds from a photo's first row to its last. Unless it is zero, every photo has a time."""
+    downscale: int = 1
     _splits: dict = field(default_factory=dict, init=False, repr=False)
 
     def split(self, hold_out: int | None) -> tuple["Capture", tuple[Camera, ...]]:
@@ -67,11 +72,22 @@ def load_capture(path: str | Path, *, downscale: int = 1) -> Capture:
         raise InputError(f"{path / 'images'}: no such folder; put the photos there, under their names in the model")
     frames = number_frames(model.cameras, model.frames)
     photos = tuple(_photo(path, camera, frame, downscale) for camera, frame in zip(model.cameras, frames, strict=True))
-    capture = Capture(path, photos, model.points, _mask_notes(path / "masks", photos))
+    capture = Capture(path, photos, model.points, _mask_notes(path / "masks", photos), downscale=downscale)
     if not (path / "capture.json").exists():
-        return capture
+        return _described(capture, {})
     with json_document(path / "capture.json") as document:
-        return replace(capture, units=read_units(document), up=read_up(document))
+        return _described(capture, document)
+
+
+def _described(capture: Capture, document: dict[str, Any]) -> Capture:
+    times = photo_times(document, [photo.camera.name for photo in capture.photos])
+    return replace(
+        capture,
+        photos=tuple(replace(photo, time=time) for photo, time in zip(capture.photos, times, strict=True)),
+        units=read_units(document),
+        up=read_up(document),
+        readout=read_readout(document, timed=None not in times),
+    )
 
 
 def _photo(root: Path, camera: Camera, frame: int, downscale: int) -> Photo:

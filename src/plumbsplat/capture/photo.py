@@ -16,12 +16,16 @@ Size = tuple[int, int]  # width, height
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """An image file and the camera that took it. Photos from one stop of a rig share `frame`."""
+    """An image file and the camera that took it. Photos from one stop of a rig share `frame`.
+
+    `time` is in seconds, if it is known. With a rolling shutter, it and the pose are the middle row's.
+    """
 
     camera: Camera
     path: Path
     mask_path: Path | None
     frame: int
+    time: float | None = None
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """Colours (H, W, 3) in uint8 and `usable` (H, W), at the lens's size.
