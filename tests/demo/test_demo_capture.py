@@ -5,6 +5,7 @@ import pytest
 import trimesh
 from numpy.testing import assert_allclose
 from PIL import Image
+from pypcd4 import PointCloud
 
 from plumbsplat.capture import load_capture
 from plumbsplat.demo import demo_cameras, make_capture
@@ -80,3 +81,19 @@ def test_a_seed_repeats_its_capture_and_progress_is_reported(tmp_path):
     first, second = ([path.read_bytes() for path in sorted((tmp_path / name).rglob("*.*"))] for name in "ab")
     assert first == second
     assert progress == [(1, 2), (2, 2)] * 2
+
+
+def test_a_passer_by_changes_part_of_each_stop_and_none_of_the_truth(folder, world, tmp_path):
+    make_capture(tmp_path, size=SIZE, stops=STOPS, passer_by=True)
+    cameras = demo_cameras(world, size=SIZE, stops=STOPS)
+    changes = np.array([np.abs(read_photo(tmp_path, each) - read_photo(folder, each)).max(axis=2) for each in cameras])
+    covered = (changes[:, cameras[0].lens.rays()[1]] > 0.1).reshape(STOPS, -1).mean(axis=1)
+    assert ((covered > 0.03) & (covered < 0.2)).all()
+    for path in tmp_path.glob("lidar/*.pcd"):
+        near = [
+            np.linalg.norm(PointCloud.from_path(each / "lidar" / path.name).numpy()[:, :3], axis=1) < 1.3
+            for each in (tmp_path, folder)
+        ]
+        assert near[0].sum() > near[1].sum() + 20
+    for name in ("truth/mesh.ply", "truth/surface.ply", "sparse/0/points3D.txt"):
+        assert (tmp_path / name).read_bytes() == (folder / name).read_bytes()

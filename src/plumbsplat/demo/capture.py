@@ -59,12 +59,14 @@ def make_capture(
     courts: int = 1,
     seed: int = 0,
     lidar: bool = True,
+    passer_by: bool = False,
     on_photo: Callable[[int, int], None] | None = None,
 ) -> World:
     """Write a capture of `2 * stops` photos, `size` pixels square, and with `lidar` one sweep for each stop.
 
     `truth/mesh.ply` has every true surface, and `truth/surface.ply` has points on those in view. An earlier demo
-    capture in the folder is replaced. `on_photo(done, total)` is called after each photo.
+    capture in the folder is replaced. `on_photo(done, total)` is called after each photo. A `passer_by` is in each
+    stop's photos and sweep, but not in the truth or the sparse points; all else is as it would be without them.
     """
     folder, rng = Path(folder), np.random.default_rng(seed)
     world = make_world(courts=courts, seed=seed)
@@ -80,15 +82,22 @@ def make_capture(
     points, _, colours = world.sample_surface(courts * min(size**2 // 2, _MOST_SAMPLES_PER_COURT), seed)
     trimesh.PointCloud(points, _to_bytes(colours)).export(folder / "truth/surface.ply")
     if lidar:
-        _write_lidar(folder / "lidar", world, _stop_times(world, stops), size=size, seed=seed)
+        (folder / "lidar").mkdir(exist_ok=True)
+        write_trajectory(folder / "lidar/trajectory.txt", world)
 
     falloff = 1 - _RIM_FALLOFF * (np.arccos(cameras[0].lens.rays()[0][..., 2:]) / _HALF_FIELD) ** 4
-    for done, camera in enumerate(cameras, 1):
-        exposure = 1 + _EXPOSURE_SPREAD * rng.uniform(-1, 1)
-        photo = _to_bytes(world.photograph(camera) * falloff * exposure)
-        Image.fromarray(photo).save(folder / "images" / camera.name, quality=95, subsampling=0)
-        if on_photo:
-            on_photo(done, len(cameras))
+    lidar_rng, person_rng = (np.random.default_rng([seed, part]) for part in (1, 2))  # so neither changes the rest
+    columns = min(round(_COLUMNS_PER_PIXEL * size), _MOST_COLUMNS)
+    for stop, time in enumerate(_stop_times(world, stops)):
+        seen = world.with_passer_by(time, person_rng) if passer_by else world
+        if lidar:
+            write_sweep(folder / f"lidar/{time:012.6f}.pcd", scan(seen, time, columns=columns, seed=lidar_rng))
+        for index in (2 * stop, 2 * stop + 1):
+            exposure = 1 + _EXPOSURE_SPREAD * rng.uniform(-1, 1)
+            photo = _to_bytes(seen.photograph(cameras[index]) * falloff * exposure)
+            Image.fromarray(photo).save(folder / "images" / cameras[index].name, quality=95, subsampling=0)
+            if on_photo:
+                on_photo(index + 1, len(cameras))
     return world
 
 
@@ -103,15 +112,6 @@ def _remove_earlier(folder: Path) -> None:
             path.unlink()
     if (scans := folder / "lidar").is_dir() and not any(scans.iterdir()):
         scans.rmdir()
-
-
-def _write_lidar(folder: Path, world: World, times: np.ndarray, *, size: int, seed: int) -> None:
-    folder.mkdir(exist_ok=True)
-    rng = np.random.default_rng([seed, 1])  # its own, so that the photos are the same without it
-    columns = min(round(_COLUMNS_PER_PIXEL * size), _MOST_COLUMNS)
-    for time in times:
-        write_sweep(folder / f"{time:012.6f}.pcd", scan(world, time, columns=columns, seed=rng))
-    write_trajectory(folder / "trajectory.txt", world)
 
 
 def _lens(size: int) -> Lens:

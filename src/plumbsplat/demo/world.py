@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from plumbsplat.demo.courtyard import LENGTH, build_courtyards
 from plumbsplat.demo.geometry import Geometry
+from plumbsplat.demo.person import passer_by
 from plumbsplat.demo.shading import Shader, develop, sky
 from plumbsplat.demo.shapes import dot
 from plumbsplat.demo.walk import Walk
@@ -36,6 +37,11 @@ class World:
     def world_from_rig(self, time: ArrayLike) -> np.ndarray:
         """The rig's pose (..., 4, 4) at any times (...) in seconds. Its axes are x forward, y left and z up."""
         return self._walk.world_from_rig(time)
+
+    def with_passer_by(self, time: float, rng: np.random.Generator) -> "World":
+        """The same place, with a person and their shadow near where the rig is at `time`."""
+        person = passer_by(self._geometry, self.world_from_rig(time)[:3, 3], rng)
+        return World(Geometry([*self._geometry.solids, *person]), self._walk)
 
     def cast(self, origins: ArrayLike, directions: ArrayLike) -> np.ndarray:
         """Distances (...) to the first surface that faces each ray, or inf, in lengths of its direction.
