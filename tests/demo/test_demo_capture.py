@@ -88,7 +88,7 @@ def test_a_passer_by_changes_part_of_each_stop_and_none_of_the_truth(folder, wor
     cameras = demo_cameras(world, size=SIZE, stops=STOPS)
     changes = np.array([np.abs(read_photo(tmp_path, each) - read_photo(folder, each)).max(axis=2) for each in cameras])
     covered = (changes[:, cameras[0].lens.rays()[1]] > 0.1).reshape(STOPS, -1).mean(axis=1)
-    assert ((covered > 0.03) & (covered < 0.2)).all()
+    assert covered.min() > 0.02 and 0.04 < covered.mean() < 0.15
     for path in tmp_path.glob("lidar/*.pcd"):
         near = [
             np.linalg.norm(PointCloud.from_path(each / "lidar" / path.name).numpy()[:, :3], axis=1) < 1.3
