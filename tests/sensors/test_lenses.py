@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, Circle, make_lens
-from plumbsplat.sensors.models import MODELS
+from plumbsplat.sensors.models import MODELS, NOT_IN_COLMAP
 
 SIZE = 160, 120
 PARAMS = {
@@ -28,6 +28,14 @@ PARAMS = {
     "RADIAL_FISHEYE": [40, 81, 59, 0.02, -0.01],
     "OPENCV_FISHEYE": [40, 41, 81, 59, 0.036, -0.0172, -0.0006, 5e-5],
     "EQUIRECTANGULAR": SIZE,
+    "THIN_PRISM_FISHEYE": [40, 41, 81, 59, 0.036, -0.0172, 0.002, -0.001, -0.0006, 5e-5, 0.003, -0.002],
+    "RAD_TAN_THIN_PRISM_FISHEYE": [40, 41, 81, 59, 0.03, -0.01, 2e-3, -4e-4, 3e-5, -2e-6, *(1e-3 * np.arange(-2.5, 3))],
+    "FOV": [45, 46, 81, 59, 0.8],
+    "SIMPLE_DIVISION": [60, 81, 59, 0.2],
+    "DIVISION": [40, 41, 81, 59, -0.3],
+    "EUCM": [40, 41, 81, 59, 0.63, 1.04],
+    "DOUBLE_SPHERE": [33, 34, 81, 59, -0.17, 0.59],
+    "MEI": [120, 121, 81, 59, 1.8, -0.05, 0.17, 0.002, -0.001],
 }
 HALL_1 = [995.354, 998.841, 1612, 1617, 0.03791202, -0.02354517, 0.00284051, -0.00045670]  # FIORD, Hall_In
 HALL_2 = [996.721, 993.243, 1612, 1617, 0.06926586, -0.08409520, 0.04272259, -0.00942149]
@@ -57,10 +65,38 @@ def up_to_the_fold(lens, count=500):
     return directions(np.linspace(0, min(widest, 0.999 * (lens.fold_degrees or 180)), count))
 
 
+@pytest.mark.parametrize("model", [model for model in MODELS if model not in NOT_IN_COLMAP])
 def test_projection_matches_colmap_in_front(model, lens):
-    points = 3 * directions(np.linspace(0, 80, 200))
+    points = 3 * directions(np.linspace(0, 48 if model == "SIMPLE_DIVISION" else 80, 200))  # that one folds
     oracle = pycolmap.Camera(model=model, width=SIZE[0], height=SIZE[1], params=PARAMS[model])
     np.testing.assert_allclose(lens.project(points)[0], oracle.img_from_cam(points), rtol=1e-9, atol=1e-9)
+
+
+def test_sphere_models_match_their_published_formulas_past_90_degrees():
+    points = 3 * directions(np.linspace(0, 115, 200))
+    (x, y, z), d1 = points.T, 3
+    fx, fy, cx, cy, xi, alpha = PARAMS["DOUBLE_SPHERE"]
+    below = alpha * np.sqrt(x * x + y * y + (xi * d1 + z) ** 2) + (1 - alpha) * (xi * d1 + z)
+    found = make_lens("DOUBLE_SPHERE", *SIZE, PARAMS["DOUBLE_SPHERE"]).project(points)[0]
+    np.testing.assert_allclose(found, np.column_stack([fx * x / below + cx, fy * y / below + cy]), atol=1e-9)
+
+    *intrinsics, xi = PARAMS["MEI"][:5]
+    radtan = pycolmap.Camera(model="OPENCV", width=SIZE[0], height=SIZE[1], params=intrinsics + PARAMS["MEI"][5:])
+    found = make_lens("MEI", *SIZE, PARAMS["MEI"]).project(points)[0]
+    np.testing.assert_allclose(found, radtan.img_from_cam(np.column_stack([x, y, z + xi * d1])), atol=1e-9)
+
+
+def test_focal_is_the_resolution_on_the_axis(lens):
+    assert lens.focal == pytest.approx(lens.jacobian([0, 0, 1])[0, 0], rel=1e-6)
+
+
+def test_pixels_come_back_out_to_the_limit_at_full_size(lens):
+    large = lens.resized(4000, 3000)
+    pixels, ok = large.project(directions(np.linspace(0, large.fold_degrees or 180, 20_000, endpoint=False)))
+    pixels = pixels[ok & (np.abs(pixels).max(axis=1) < 1e6)]
+    rays, found = large.unproject(pixels)
+    assert len(pixels) > 5000 and found.all()
+    np.testing.assert_allclose(large.project(rays)[0], pixels, rtol=0, atol=1e-3)
 
 
 def test_directions_come_back(lens):
@@ -192,10 +228,35 @@ def test_any_pinhole_is_one_to_one(distortion):
     assert_one_to_one(make_lens("FULL_OPENCV", *SIZE, [70, 72, 81, 59, *distortion]))
 
 
+def between(*ranges):
+    return st.tuples(*(st.floats(*pair) for pair in ranges))
+
+
+@pytest.mark.parametrize(
+    ("model", "extra"),
+    [
+        ("EUCM", between((0, 1), (0.3, 3))),
+        ("DOUBLE_SPHERE", between((-0.6, 1.5), (0, 1))),
+        ("MEI", between((0, 3), (-0.4, 0.4), (-0.2, 0.5), (-0.01, 0.01), (-0.01, 0.01))),
+        ("FOV", between((0, 2))),
+        ("DIVISION", between((-1, 1))),
+        ("THIN_PRISM_FISHEYE", between((-0.1, 0.1), *[(-0.01, 0.01)] * 7)),
+        ("RAD_TAN_THIN_PRISM_FISHEYE", between((-0.1, 0.1), *[(-0.005, 0.005)] * 11)),
+    ],
+)
+@quick
+@given(st.data())
+def test_any_wide_lens_is_one_to_one(model, extra, data):
+    assert_one_to_one(make_lens(model, *SIZE, [40, 41, 81, 59, *data.draw(extra)]))
+
+
 @pytest.mark.parametrize(
     ("model", "width", "params", "cause"),
     [
-        ("FOV", 160, [100, 100, 80, 60, 1], "FOV is not supported.*OPENCV_FISHEYE"),
+        ("FTHETA", 160, [100, 100, 80, 60, 1], "FTHETA is not supported.*OPENCV_FISHEYE"),
+        ("EUCM", 160, [100, 100, 80, 60, 0.6, 0], "beta = 0"),
+        ("DOUBLE_SPHERE", 160, [100, 100, 80, 60, -1, 0.6], "xi = -1"),
+        ("PINHOLE", 10**9, [100, 100, 80, 60], "width = 1000000000"),
         ("PINHOLE", 160, [100, 80, 60], "3 parameters"),
         ("PINHOLE", 160, [100, 0, 80, 60], "fy = 0"),
         ("SIMPLE_FISHEYE", 160, [-5, 80, 60], "f = -5"),

@@ -65,7 +65,7 @@ def _in_frame(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def _dark_edges(brightness: np.ndarray, lens: Lens, width: float) -> np.ndarray:
     """For each spoke that has one, the point (N, 2) where brightness falls furthest and stays down."""
     centre, span = np.array(lens.principal_point), round(width)
-    radii = MIN_RADIUS * min(lens.fx, lens.fy) + np.arange(-span, max(brightness.shape))
+    radii = MIN_RADIUS * lens.focal * min(1, lens.fy / lens.fx) + np.arange(-span, max(brightness.shape))
     values, in_frame = _sample(brightness, centre, radii)
     window = ndimage.uniform_filter1d(values, span, axis=1, origin=-(span // 2), mode="nearest")  # from here outwards
     remaining, count = (np.cumsum(a[:, ::-1], axis=1)[:, ::-1] for a in (values * in_frame, in_frame))

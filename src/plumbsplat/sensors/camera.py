@@ -53,4 +53,4 @@ def pixel_sizes(cameras: Sequence[Camera], points: np.ndarray) -> np.ndarray:
     from scipy.spatial import KDTree  # slow to import
 
     ranges, nearest = KDTree([camera.position for camera in cameras]).query(points, workers=-1)
-    return np.maximum(ranges, 1e-12) / np.array([camera.lens.fx for camera in cameras])[nearest]
+    return np.maximum(ranges, 1e-12) / np.array([camera.lens.focal for camera in cameras])[nearest]

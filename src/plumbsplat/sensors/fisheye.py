@@ -1,4 +1,4 @@
-"""The OpenCV (Kannala–Brandt) fisheye family, out to 180° off axis."""
+"""The OpenCV (Kannala–Brandt) fisheye and its thin-prism extensions, out to 180° off axis."""
 
 import math
 from dataclasses import dataclass
@@ -7,12 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from plumbsplat.sensors.lens import TINY, Lens, Triple
+from plumbsplat.sensors.axial import AxialLens
+from plumbsplat.sensors.distortion import Distortion
 from plumbsplat.sensors.radial import TABLE_SIZE, first_failure, polynomial
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fisheye(Lens):
+class Fisheye(AxialLens):
     """A direction θ off axis lands at radius θ·(1 + k₁θ² + k₂θ⁴ + k₃θ⁶ + k₄θ⁸)."""
 
     k1: float = 0.0
@@ -20,43 +21,78 @@ class Fisheye(Lens):
     k3: float = 0.0
     k4: float = 0.0
 
+    model: ClassVar[str] = "OPENCV_FISHEYE"
+    layout: ClassVar[str] = "fx fy cx cy k1 k2 k3 k4"
     has_rim: ClassVar[bool] = True
 
     @property
-    def model(self) -> str:
-        return "OPENCV_FISHEYE"
-
-    @property
-    def params(self) -> tuple[float, ...]:
-        return self.fx, self.fy, self.cx, self.cy, self.k1, self.k2, self.k3, self.k4
+    def _series(self) -> tuple[float, ...]:
+        """The radius over θ, as a polynomial in θ²."""
+        return 1, self.k1, self.k2, self.k3, self.k4
 
     @cached_property
-    def fold_degrees(self) -> float | None:
-        slope = (1, 3 * self.k1, 5 * self.k2, 7 * self.k3, 9 * self.k4)
-        fold = first_failure(lambda angle: polynomial(slope, angle**2) > 0, math.pi)
-        return fold and math.degrees(fold)
+    def _turn(self) -> float | None:
+        slope = [(2 * power + 1) * value for power, value in enumerate(self._series)]
+        return first_failure(lambda angle: polynomial(slope, angle**2) > 0, math.pi)
 
-    @property
-    def _widest(self) -> float:
-        return math.radians(self.fold_degrees or 180)
+    @cached_property
+    def _reach(self) -> float:
+        return self._turn or math.pi
 
     def _radius(self, angle: np.ndarray) -> np.ndarray:
-        return angle * polynomial((1, self.k1, self.k2, self.k3, self.k4), angle * angle)
+        return angle * polynomial(self._series, angle * angle)
 
     @cached_property
     def _profile(self) -> tuple[np.ndarray, np.ndarray]:
-        angles = np.linspace(0, self._widest, TABLE_SIZE)
+        angles = np.linspace(0, self._reach, TABLE_SIZE)
         return self._radius(angles), angles
 
-    def _to_plane(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Triple:
-        off_axis = np.sqrt(x * x + y * y)
-        angle = np.arctan2(off_axis, z)
-        scale = self._radius(angle) / np.maximum(off_axis, TINY)
-        return x * scale, y * scale, (angle < self._widest) & ((off_axis > 0) | (z > 0))
+    def _angle(self, radius: np.ndarray) -> np.ndarray:
+        """The second look-up makes up for the first one's miss."""
+        return np.interp(2 * radius - self._radius(np.interp(radius, *self._profile)), *self._profile)
 
-    def _from_plane(self, u: np.ndarray, v: np.ndarray) -> tuple[Triple, np.ndarray]:
-        radii, angles = self._profile
-        radius = np.sqrt(u * u + v * v)
-        angle = np.interp(radius, radii, angles)
-        scale = np.sin(angle) / np.maximum(radius, TINY)
-        return (u * scale, v * scale, np.cos(angle)), radius < radii[-1]
+
+@dataclass(frozen=True, kw_only=True)
+class ThinPrism(Fisheye):
+    """OpenCV's radial and tangential distortion and a prism, all applied to the equidistant image."""
+
+    p1: float = 0.0
+    p2: float = 0.0
+    sx1: float = 0.0
+    sy1: float = 0.0
+
+    model: ClassVar[str] = "THIN_PRISM_FISHEYE"
+    layout: ClassVar[str] = "fx fy cx cy k1 k2 p1 p2 k3 k4 sx1 sy1"
+
+    @property
+    def _series(self) -> tuple[float, ...]:
+        return (1,)
+
+    @cached_property
+    def _distortion(self) -> Distortion:
+        return Distortion(above=super()._series, p1=self.p1, p2=self.p2, prism_a=(0, self.sx1), prism_b=(0, self.sy1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fisheye624(Fisheye):
+    """Project Aria's model: six radial terms, then two tangential and four prism terms."""
+
+    k0: float = 0.0
+    k5: float = 0.0
+    p0: float = 0.0
+    p1: float = 0.0
+    s0: float = 0.0
+    s1: float = 0.0
+    s2: float = 0.0
+    s3: float = 0.0
+
+    model: ClassVar[str] = "RAD_TAN_THIN_PRISM_FISHEYE"
+    layout: ClassVar[str] = "fx fy cx cy k0 k1 k2 k3 k4 k5 p0 p1 s0 s1 s2 s3"
+
+    @property
+    def _series(self) -> tuple[float, ...]:
+        return 1, self.k0, self.k1, self.k2, self.k3, self.k4, self.k5
+
+    @cached_property
+    def _distortion(self) -> Distortion:
+        return Distortion(p1=self.p1, p2=self.p0, prism_a=(0, self.s0, self.s1), prism_b=(0, self.s2, self.s3))

@@ -39,18 +39,25 @@ class Lens(ABC):
     cy: float
     circle: Circle | None = None
 
+    layout: ClassVar[str]
+    """The names of the fields that make up `params`."""
     has_rim: ClassVar[bool] = False
     """Whether the family has an image circle, and light that falls off towards it."""
 
     @property
     @abstractmethod
     def model(self) -> str:
-        """The name of a COLMAP model that holds this lens."""
+        """The name of a model that holds this lens, for `make_lens`."""
 
     @property
-    @abstractmethod
     def params(self) -> tuple[float, ...]:
-        """The parameters of `model`, in COLMAP's order."""
+        """The parameters of `model`, in its order."""
+        return tuple(getattr(self, name) for name in self.layout.split())
+
+    @property
+    def focal(self) -> float:
+        """Pixels per radian along x, on the axis. For most families that is `fx`."""
+        return self.fx
 
     @abstractmethod
     def _to_plane(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Triple:

@@ -1,13 +1,18 @@
-"""COLMAP's names for lenses."""
+"""The names of lens models: COLMAP's, and two that it lacks."""
 
 import math
 from collections.abc import Callable, Iterable
 
 from plumbsplat.errors import InputError
 from plumbsplat.sensors.equirectangular import Equirectangular
-from plumbsplat.sensors.fisheye import Fisheye
+from plumbsplat.sensors.fisheye import Fisheye, Fisheye624, ThinPrism
 from plumbsplat.sensors.lens import Lens
+from plumbsplat.sensors.one_parameter import Division, FieldOfView
 from plumbsplat.sensors.pinhole import Pinhole
+from plumbsplat.sensors.unified import DoubleSphere, Eucm, Mei
+
+LONGEST_SIDE = 65_535  # pixels, as in JPEG
+NOT_IN_COLMAP = DoubleSphere.model, Mei.model
 
 
 def _panorama(*, width: int, height: int, w: float, h: float) -> Lens:
@@ -27,13 +32,27 @@ MODELS: dict[str, tuple[Callable[..., Lens], str]] = {
     "FISHEYE": (Fisheye, "fx fy cx cy"),
     "SIMPLE_RADIAL_FISHEYE": (Fisheye, "f cx cy k1"),
     "RADIAL_FISHEYE": (Fisheye, "f cx cy k1 k2"),
-    "OPENCV_FISHEYE": (Fisheye, "fx fy cx cy k1 k2 k3 k4"),
+    "SIMPLE_DIVISION": (Division, "f cx cy k"),
     "EQUIRECTANGULAR": (_panorama, "w h"),
+    **{
+        family.model: (family, family.layout)
+        for family in (Fisheye, ThinPrism, Fisheye624, FieldOfView, Division, Eucm, DoubleSphere, Mei)
+    },
+}
+
+# Open intervals. A calibration keeps α within 0 and 1; the margin lets a refinement step across those.
+_RANGES = {
+    **dict.fromkeys(("width", "height"), (0.5, LONGEST_SIDE + 1)),
+    **dict.fromkeys(("f", "fx", "fy"), (1e-3, 1e9)),
+    "xi": (-1, 100),
+    "alpha": (-0.1, 1.1),
+    "beta": (0, 100),
+    "omega": (-math.pi, math.pi),
 }
 
 
 def make_lens(model: str, width: int, height: int, params: Iterable[float]) -> Lens:
-    """The lens that a line of COLMAP's `cameras.txt` describes."""
+    """The lens that a line of COLMAP's `cameras.txt`, or an entry of `cameras.json`, describes."""
     if model not in MODELS:
         raise InputError(f"lens model {model} is not supported; calibrate with one of {', '.join(MODELS)}")
     family, layout = MODELS[model]
@@ -42,8 +61,11 @@ def make_lens(model: str, width: int, height: int, params: Iterable[float]) -> L
         raise InputError(f"lens model {model} has {len(values)} parameters; give these {len(names)}: {layout}")
     fields = dict(zip(names, values, strict=True))
     for name, value in {"width": width, "height": height, **fields}.items():
-        if not math.isfinite(value) or (value <= 0 and name in ("width", "height", "f", "fx", "fy")):
-            raise InputError(f"lens model {model} has {name} = {value}, which no lens can have; calibrate it again")
+        low, high = _RANGES.get(name, (-1e9, 1e9))
+        if not low < value < high:
+            raise InputError(
+                f"lens model {model} has {name} = {value}, outside {low:g} to {high:g}; calibrate it again"
+            )
     if "f" in fields:
         fields["fx"] = fields["fy"] = fields.pop("f")
     return family(width=int(width), height=int(height), **fields)
