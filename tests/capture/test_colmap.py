@@ -63,11 +63,11 @@ def test_parameter_counts_are_colmaps():
         assert len(pycolmap.Camera.create_from_model_id(1, pycolmap.CameraModelId(key), 100, 64, 48).params) == count
 
 
-def test_binary_model_with_an_unknown_lens_a_bad_pose_or_a_missing_file(rigged, tmp_path, refused):
+def test_binary_model_with_an_impossible_lens_a_bad_pose_or_a_missing_file(rigged, tmp_path, refused):
     next(iter(rigged.frames.values())).rig_from_world = pycolmap.Rigid3d(pycolmap.Rotation3d(), [np.nan, 0, 0])
     rigged.write_binary(tmp_path)
     refused("images.bin: the pose of .* is not a finite", read_cameras, tmp_path)
-    rigged.cameras[1].model, rigged.cameras[1].params = "FOV", [100, 100, 50, 50, 1]
+    rigged.cameras[1].model, rigged.cameras[1].params = "FOV", [100, 100, 50, 50, 9]
     rigged.write_binary(tmp_path)
     refused("cameras.bin: lens model FOV", read_cameras, tmp_path)
     (tmp_path / "frames.bin").unlink()
@@ -111,7 +111,7 @@ def test_model_may_lie_directly_in_sparse_and_have_no_points(folder):
 @pytest.mark.parametrize(
     ("name", "pattern", "replacement", "message"),
     [
-        ("cameras", "OPENCV_FISHEYE", "MEI", "cameras.txt, line 1: lens model MEI"),
+        ("cameras", "OPENCV_FISHEYE", "MEI", "cameras.txt, line 1: COLMAP has no MEI"),
         ("cameras", "22.0", "22,0", "cameras.txt, line 2: .*22,0"),
         ("cameras", "^2 .*", "", "sparse.0: the model's files do not agree"),
         ("images", r"^2 \S+", "2 nan", "images.txt, line 3: nan .* not finite"),

@@ -7,8 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from plumbsplat.capture.checks import VERSION, Units, check_cameras, json_document, read_units, read_up, read_vector
-from plumbsplat.capture.colmap import read_model
+from plumbsplat.capture.checks import (
+    VERSION,
+    Units,
+    check_cameras,
+    check_count,
+    json_document,
+    read_units,
+    read_up,
+    read_vector,
+)
 from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, Circle, Lens, make_lens
 
@@ -28,6 +36,7 @@ class CameraFile:
     withheld: tuple[str, ...] = ()
 
     def write(self, path: str | Path) -> None:
+        withheld = set(self.withheld)
         lenses = {lens: index for index, lens in enumerate(dict.fromkeys(camera.lens for camera in self.cameras))}
         document = {
             "version": VERSION,
@@ -39,7 +48,7 @@ class CameraFile:
                 {
                     "name": camera.name,
                     "lens": lenses[camera.lens],
-                    "withheld": camera.name in self.withheld,
+                    "withheld": camera.name in withheld,
                     "world_from_camera": camera.world_from_camera.tolist(),
                 }
                 for camera in self.cameras
@@ -50,24 +59,13 @@ class CameraFile:
     @classmethod
     def read(cls, path: str | Path) -> Self:
         with json_document(Path(path)) as document:
+            check_count(len(document["cameras"]))
             lenses = [read_lens(entry) for entry in document["lenses"]]
             cameras = tuple(_read_camera(entry, lenses) for entry in document["cameras"])
             if cameras:  # a run saved from a bare splat file has none
                 check_cameras(cameras)
             withheld = tuple(entry["name"] for entry in document["cameras"] if entry.get("withheld"))
             return cls(cameras, read_vector(document, "origin"), read_units(document), read_up(document), withheld)
-
-
-def read_cameras(path: str | Path) -> tuple[Camera, ...]:
-    """The cameras of a `cameras.json`, a run folder, a COLMAP model folder or a capture. No image is opened."""
-    path = Path(path)
-    if (path / "cameras.json").is_file():
-        path /= "cameras.json"
-    if path.suffix != ".json" and not path.is_file():
-        return read_model(path).cameras
-    if not (cameras := CameraFile.read(path).cameras):
-        raise InputError(f"{path}: it holds no posed images; give the cameras of a capture or of its run")
-    return cameras
 
 
 def describe_lens(lens: Lens) -> dict[str, Any]:

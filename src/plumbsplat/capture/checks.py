@@ -14,12 +14,20 @@ from plumbsplat.sensors import Camera
 
 Units = Literal["metres", "unknown"]
 VERSION = 1  # of capture.json and cameras.json
+MOST_PHOTOS = 100_000
+LARGEST_JSON = 200_000_000  # bytes
+
+
+def check_count(photos: int) -> None:
+    if photos > MOST_PHOTOS:
+        raise InputError(f"it lists {photos:,} images and the limit is {MOST_PHOTOS:,}; keep fewer, or split the site")
 
 
 def check_cameras(cameras: Sequence[Camera]) -> None:
     """Refuse an empty list, poses that are not rigid, and names that cannot each be a file inside one folder."""
     if not cameras:
         raise InputError("it holds no posed images; pose them first, with COLMAP's mapper for instance")
+    check_count(len(cameras))
     counts = Counter(camera.name for camera in cameras)
     for camera in cameras:
         name = PureWindowsPath(camera.name)  # knows both separators, and drive letters
@@ -40,11 +48,24 @@ def is_rigid(pose: np.ndarray) -> bool:
 
 @contextmanager
 def json_document(path: Path) -> Iterator[dict[str, Any]]:
-    """One of our versioned JSON files. Whatever goes wrong while its fields are read is reported against it."""
-    try:
-        document = json.loads(path.read_bytes())
-        if not isinstance(document, dict) or document.get("version") != VERSION:
+    """One of our versioned JSON files."""
+    with json_file(path) as document:
+        if document.get("version") != VERSION:
+            if b'"camera_to_world"' in path.read_bytes():
+                raise InputError("GOFish's cameras.json is not read; give the COLMAP model of the dataset's scene")
             raise InputError(f'it lacks "version": {VERSION}; add that, unless another tool or version wrote it')
+        yield document
+
+
+@contextmanager
+def json_file(path: Path) -> Iterator[dict[str, Any]]:
+    """A JSON object. Whatever goes wrong while its fields are read is reported against the file."""
+    try:
+        if path.stat().st_size > LARGEST_JSON:
+            raise InputError(f"it is over the limit of {LARGEST_JSON // 10**6} MB; check that it is the right file")
+        document = json.loads(path.read_bytes())
+        if not isinstance(document, dict):
+            raise InputError("it is not a JSON object; another tool may have written it, in a format that is not read")
         yield document
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path and its permissions") from error
@@ -52,7 +73,7 @@ def json_document(path: Path) -> Iterator[dict[str, Any]]:
         raise InputError(f"{path}: not valid JSON ({error}); correct it") from error
     except KeyError as error:
         raise InputError(f"{path}: the field {error} is missing; add it") from error
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, AttributeError, RecursionError) as error:
         raise InputError(f"{path}: {error}; correct the file or write it again") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

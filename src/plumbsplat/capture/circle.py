@@ -38,7 +38,7 @@ def find_circle(photos: Sequence[Photo]) -> Circle | None:
 
 
 def _brightness(photo: Photo, lens: Lens) -> np.ndarray:
-    rgb, _ = replace(photo, camera=replace(photo.camera, lens=lens), mask_path=None).read()
+    rgb, _ = replace(photo.through(lens), mask_path=None).read()
     return rgb @ np.full(3, 1 / 3, np.float32)
 
 

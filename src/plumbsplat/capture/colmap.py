@@ -2,7 +2,6 @@
 
 import tempfile
 import zlib  # noqa: F401  If pycolmap is loaded before the system's zlib, the next PNG saved corrupts the heap.
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -13,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from plumbsplat.capture.checks import check_cameras
 from plumbsplat.capture.colmap_binary import check_binary_model
 from plumbsplat.capture.colmap_text import tidy_text_model
+from plumbsplat.capture.model import Model
 from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, Lens, make_lens
 
@@ -20,18 +20,8 @@ if TYPE_CHECKING:
     import pycolmap
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    """Posed cameras in name order, the id of each one's rig frame, and the sparse points (N, 3)."""
-
-    cameras: tuple[Camera, ...]
-    frames: tuple[int, ...]
-    points: np.ndarray
-
-
-def read_model(path: Path) -> Model:
-    """The model in `sparse/0/` or `sparse/` under a folder, or in the folder itself or its `0/`."""
-    cameras_file = _find_cameras_file(path)
+def read_colmap(cameras_file: Path) -> Model:
+    """The model that a `cameras.bin` or `cameras.txt` is part of."""
     reconstruction = _load(cameras_file)
     is_text = cameras_file.suffix == ".txt"
     images = [image for image in reconstruction.images.values() if image.has_pose]
@@ -48,22 +38,8 @@ def read_model(path: Path) -> Model:
     except InputError as error:
         raise InputError(f"{cameras_file.with_stem('images')}: {error}") from error
     points = np.array([point.xyz for _, point in sorted(reconstruction.points3D.items())]).reshape(-1, 3)
-    order = sorted(range(len(names)), key=names.__getitem__)
-    return Model(
-        cameras=tuple(cameras[i] for i in order),
-        frames=tuple(images[i].frame_id for i in order),
-        points=points[np.isfinite(points).all(axis=1)],
-    )
-
-
-def _find_cameras_file(path: Path) -> Path:
-    if not path.is_dir():
-        raise InputError(f"{path}: no such folder; check the path")
-    for folder in (path / "sparse" / "0", path / "sparse", path, path / "0"):
-        for file in (folder / "cameras.bin", folder / "cameras.txt"):
-            if file.is_file():
-                return file
-    raise InputError(f"{path}: no cameras.bin or cameras.txt in sparse/0 or sparse; put the COLMAP model there")
+    frames = {name: image.frame_id for name, image in zip(names, images, strict=True)}
+    return Model(tuple(sorted(cameras, key=lambda camera: camera.name)), points, frames)
 
 
 def _load(cameras_file: Path) -> "pycolmap.Reconstruction":

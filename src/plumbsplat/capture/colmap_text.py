@@ -10,11 +10,14 @@ from scipy.spatial.transform import Rotation
 
 from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, make_lens
+from plumbsplat.sensors.models import NOT_IN_COLMAP
 
 
 def write_colmap(folder: str | Path, cameras: Sequence[Camera], points: np.ndarray, colours: np.ndarray) -> None:
     """Write a text model into `folder`, from points (N, 3) and their uint8 colours (N, 3). It has no image circles."""
     ids = {lens: key for key, lens in enumerate(dict.fromkeys(camera.lens for camera in cameras), 1)}
+    if foreign := [lens.model for lens in ids if lens.model in NOT_IN_COLMAP]:
+        raise InputError(f"COLMAP has no {foreign[0]} lens; write these cameras as cameras.json")
     images: list[tuple] = []
     for key, camera in enumerate(cameras, 1):
         wxyz = Rotation.from_matrix(camera.rotation.T).as_quat(scalar_first=True)
@@ -81,6 +84,8 @@ def _tidy_spaces(line: str) -> str:
 
 def _tidy_camera(line: str) -> str:
     key, model, width, height, params = _split(line, "CAMERA_ID MODEL WIDTH HEIGHT PARAMS")
+    if model in NOT_IN_COLMAP:
+        raise InputError(f"COLMAP has no {model} lens; give the capture's poses as cameras.json")
     make_lens(model, int(width), int(height), map(float, params.split()))
     return f"{int(key)} {model} {width} {height} {_tidy_spaces(params)}"
 

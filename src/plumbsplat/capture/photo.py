@@ -1,9 +1,11 @@
 """A posed photo and its mask, read from disk on demand."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from PIL import Image
@@ -12,6 +14,7 @@ from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, Lens
 
 Size = tuple[int, int]  # width, height
+MOST_PIXELS = 80_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,12 @@ class Photo:
     mask_path: Path | None
     frame: int
     time: float | None = None
+    mask_inverted: bool = False
+    """Whether the mask is white, not black, where pixels are to be ignored."""
+
+    def through(self, lens: Lens) -> Self:
+        """The same photo with another lens, at whose size it will be read."""
+        return replace(self, camera=replace(self.camera, lens=lens))
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """Colours (H, W, 3) in uint8 and `usable` (H, W), at the lens's size.
@@ -38,14 +47,24 @@ class Photo:
             rgb, usable = np.array(_resized_rgb(image, size)), _opaque(image, size)
         if self.mask_path is not None:
             with _opened(self.mask_path) as mask:
-                usable &= _resized_flags(_nonzero(mask), size) & _opaque(mask, size)
+                if self.mask_inverted:
+                    usable &= _resized_flags(np.asarray(mask.convert("L")) < 128, size)
+                else:
+                    usable &= _resized_flags(_nonzero(mask), size) & _opaque(mask, size)
         return rgb, usable
+
+
+def image_size(path: Path) -> Size:
+    """From the header alone."""
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), _opened(path) as image:
+        if image.width * image.height > MOST_PIXELS:
+            raise Image.DecompressionBombError
+        return image.size
 
 
 def stored_size(path: Path, lens: Lens) -> Size:
     """The size of an image or mask, which must be the lens's scaled, give or take a pixel."""
-    with _opened(path) as image:
-        width, height = image.size
+    width, height = image_size(path)
     if abs(width * lens.height - height * lens.width) > lens.width + lens.height:
         raise InputError(
             f"{path}: {width}x{height} is not the shape of its calibration, {lens.width}x{lens.height}; "
@@ -60,8 +79,10 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         with Image.open(path) as image:
             yield image
     except FileNotFoundError as error:
-        raise InputError(f"{path}: no such image; restore it, or remove it from the COLMAP model") from error
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path}: no such image; restore it, or remove it from the poses") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path}: over the limit of {MOST_PIXELS // 10**6} megapixels; shrink it") from error
+    except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"{path}: unreadable ({error}); replace it with a whole JPEG or PNG") from error
 
 
