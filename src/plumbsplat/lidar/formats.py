@@ -3,15 +3,15 @@
 import io
 import struct
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from plumbsplat.errors import InputError
+from plumbsplat.extras import require
 
 PART = 1_000_000  # returns; larger scans are handled in parts, to bound memory
 TIME_FIELDS = ("t", "time", "timestamp", "offset_time", "time_stamp", "timestamps", "time_offset", "gpstime")
@@ -53,22 +53,28 @@ def read_parts(path: Path) -> Iterator[Cloud]:
         ) from error
 
 
-def _returns(x: np.ndarray, y: np.ndarray, z: np.ndarray, times: np.ndarray | None = None, **known: Any) -> Cloud:
+def returns(x: np.ndarray, y: np.ndarray, z: np.ndarray, times: np.ndarray | None = None, **known: Any) -> Cloud:
+    """Of columns (N,), the beams that found something."""
     found = np.isfinite(x) & np.isfinite(y) & np.isfinite(z) & ((x != 0) | (y != 0) | (z != 0))
     points = np.stack([x[found], y[found], z[found]], axis=1, dtype=np.float64)
     return Cloud(points, None if times is None else times[found], **known)
+
+
+def wanted_fields(names: Collection[str]) -> list[str]:
+    """Of a table's lower-case column names, those that `returns` takes."""
+    if not {"x", "y", "z"} <= set(names):
+        raise ValueError("it has no fields x, y and z")
+    return ["x", "y", "z", *(name for name in TIME_FIELDS if name in names)][:4]
 
 
 def _table_parts(table: np.ndarray | Mapping[str, np.ndarray], *, count: int) -> Iterator[Cloud]:
     """The parts of a table of named columns, whose header promised `count` rows."""
     names = table if isinstance(table, Mapping) else table.dtype.names or ()
     columns = {name.lower(): table[name].reshape(-1) for name in names}
-    if not {"x", "y", "z"} <= columns.keys():
-        raise ValueError("it has no fields x, y and z")
+    wanted = wanted_fields(columns)
     _check_count(len(columns["x"]), count)
-    wanted = ["x", "y", "z", *(name for name in TIME_FIELDS if name in columns)][:4]
     for start in range(0, count, PART):
-        yield _returns(*(columns[name][start : start + PART] for name in wanted), continues=start > 0)
+        yield returns(*(columns[name][start : start + PART] for name in wanted), continues=start > 0)
 
 
 def _check_count(found: int, promised: int) -> None:
@@ -111,7 +117,7 @@ def _read_las(path: Path) -> Iterator[Cloud]:
             timed, count = "gps_time" in file.header.point_format.dimension_names, 0
             for part in file.chunk_iterator(PART):
                 x, y, z = map(np.asarray, (part.x, part.y, part.z))
-                yield _returns(x, y, z, part.gps_time if timed else None, continues=count > 0)
+                yield returns(x, y, z, part.gps_time if timed else None, continues=count > 0)
                 count += len(part)
             _check_count(count, file.header.point_count)
     except laspy.LaspyException as error:
@@ -119,8 +125,7 @@ def _read_las(path: Path) -> Iterator[Cloud]:
 
 
 def _read_e57(path: Path) -> Iterator[Cloud]:
-    if find_spec("pye57") is None:
-        raise InputError(f'{path}: reading E57 needs an extra; run pip install ".[e57]" in your clone of plumbsplat')
+    require("pye57", extra="e57", to=f"read {path}")
     from pye57 import ScanHeader, libe57  # its E57 class reads only whole stations, and fails badly on a damaged file
 
     path.stat()  # names a missing file better than the library does
@@ -132,7 +137,7 @@ def _read_e57(path: Path) -> Iterator[Cloud]:
             stations = _are_stations(headers, poses)
             for header, pose in zip(headers, poses, strict=True):
                 for index, xyz in enumerate(_e57_parts(file, header)):
-                    yield _returns(*xyz, world_from_cloud=pose, is_station=stations, continues=index > 0)
+                    yield returns(*xyz, world_from_cloud=pose, is_station=stations, continues=index > 0)
         finally:
             file.close()
     except libe57.E57Exception as error:

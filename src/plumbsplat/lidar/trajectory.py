@@ -1,8 +1,8 @@
 """The sensor's pose at any time, from a TUM file."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from plumbsplat.errors import InputError
 from plumbsplat.lidar.times import epoch_unit
-
-LAYOUT = "timestamp tx ty tz qx qy qz qw"
+from plumbsplat.lidar.tum import LAYOUT, read_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +20,16 @@ class Trajectory:
     times: np.ndarray  # (T,) seconds, rising
     positions: np.ndarray  # (T, 3)
     xyzw: np.ndarray  # (T, 4) quaternions
+
+    @classmethod
+    def of(cls, times: ArrayLike, poses: ArrayLike) -> Self:
+        """From times (T,) and world from sensor (T, 4, 4)."""
+        poses = np.asarray(poses)
+        return cls(np.asarray(times, np.float64), poses[:, :3, 3], Rotation.from_matrix(poses[:, :3, :3]).as_quat())
+
+    def mounted(self, sensor_from_other: np.ndarray) -> Self:
+        """The trajectory of another sensor, which is fixed to this one at a pose (4, 4)."""
+        return self.of(self.times, self.at(self.times) @ sensor_from_other)
 
     def at(self, times: ArrayLike) -> np.ndarray:
         """World from sensor (N, 4, 4) at times (N,)."""
@@ -43,34 +52,24 @@ class Trajectory:
 
 
 def read_trajectory(path: str | Path) -> Trajectory:
-    """Read lines of `timestamp tx ty tz qx qy qz qw`, in any order."""
+    """Read lines of `timestamp tx ty tz qx qy qz qw`, in any order, or of the columns that a header names."""
+    poses: dict[float, list[float]] = {}
     try:
-        lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
+        with Path(path).open(encoding="utf-8-sig") as lines:
+            for number, (time, *pose) in read_rows(lines):
+                if poses.setdefault(time, pose) != pose:
+                    raise ValueError(f"line {number}: a second pose for the time {time}")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path and its permissions") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    poses: dict[float, list[float]] = {}
-    for number, line in enumerate(lines, 1):
-        if fields := line.partition("#")[0].replace(",", " ").split():
-            try:
-                time, *pose = _parse(fields)
-                if poses.setdefault(time, pose) != pose:
-                    raise ValueError(f"a second pose for the time {fields[0]}")
-            except ValueError as error:
-                raise InputError(f"{path}, line {number}: {error}; correct that line, or start it with #") from error
+    except ValueError as error:
+        raise InputError(f"{path}, {error}; correct that line, or start it with #") from error
     if not poses:
         raise InputError(f"{path}: it holds no poses; write one a line, as {LAYOUT}")
     table = np.array([[time, *poses[time]] for time in sorted(poses)])
     return Trajectory(table[:, 0] * epoch_unit(table[-1, 0]), table[:, 1:4], table[:, 4:])
 
 
-def _parse(fields: list[str]) -> list[float]:
-    if len(fields) != 8:
-        raise ValueError(f"{len(fields)} values in place of the 8 of TUM's format, {LAYOUT}")
-    values = [float(field) for field in fields]
-    if not all(map(math.isfinite, values)):
-        raise ValueError("a value is not finite")
-    if abs(math.hypot(*values[4:]) - 1) > 0.02:
-        raise ValueError(f"the last four values are not a unit quaternion, as in {LAYOUT}")
-    return values
+def write_trajectory(path: Path, trajectory: Trajectory) -> None:
+    np.savetxt(path, np.column_stack([trajectory.times, trajectory.positions, trajectory.xyzw]), "%.9f", header=LAYOUT)

@@ -1,0 +1,44 @@
+"""Making a capture from what users have: photos, video, or a robot's recording."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from plumbsplat.errors import InputError
+from plumbsplat.prepare.robot import Robot, is_recording, prepare_robot
+from plumbsplat.prepare.staging import staged
+from plumbsplat.progress import Reporter
+
+__all__ = ["Robot", "prepare"]
+
+
+def prepare(
+    sources: str | Path | Sequence[str | Path],
+    out: str | Path,
+    *,
+    robot: Robot | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **pictures: Any,
+) -> None:
+    """Write the capture folder `out`. If that fails, it is left as it was.
+
+    Bags, folders with scans, and anything given with `robot` are a robot's recording. Other sources are photos or
+    video, which `prepare_pictures` poses, with the further options in `pictures`.
+    """
+    paths = [Path(source) for source in ([sources] if isinstance(sources, str | Path) else sources)]
+    if not paths:
+        raise InputError("there is nothing to prepare; give photos, videos, bags or a robot's folders")
+    inputs = [*paths, *(robot.files if robot else ())]
+    if missing := next((path for path in inputs if not path.exists()), None):
+        raise InputError(f"{missing}: no such file or folder; check the path")
+    report = Reporter(quiet=quiet)
+    with staged(Path(out), inputs, overwrite=overwrite) as folder:
+        if robot is None and not any(map(is_recording, paths)):
+            from plumbsplat.prepare.pictures import prepare_pictures  # slow to import
+
+            prepare_pictures(paths, folder, report=report, **pictures)
+        elif pictures:
+            raise InputError(f"--{min(pictures).replace('_', '-')} is for photos and video, not a robot; leave it out")
+        else:
+            prepare_robot(paths, folder, robot or Robot(), report=report)

@@ -1,0 +1,44 @@
+"""Basalt's calibration JSON. It names neither cameras nor topics, so they are cam0, cam1 and so on."""
+
+from typing import Any
+
+from plumbsplat.prepare.calibration.rig import (
+    CalibratedCamera,
+    Calibration,
+    Link,
+    lens_from_opencv,
+    numbers,
+    pose_from_numbers,
+)
+
+# Our model, and Basalt's names for its parameters after fx fy cx cy.
+_MODELS = {
+    "pinhole": ("PINHOLE", ""),
+    "pinhole-radtan8": ("FULL_OPENCV", "k1 k2 p1 p2 k3 k4 k5 k6"),
+    "kb4": ("OPENCV_FISHEYE", "k1 k2 k3 k4"),
+    "fov": ("FOV", "w"),
+    "ucm": ("EUCM", "alpha beta"),
+    "eucm": ("EUCM", "alpha beta"),
+    "ds": ("DOUBLE_SPHERE", "xi alpha"),
+}
+
+
+def read_basalt(document: dict[str, Any]) -> Calibration:
+    rig = document["value0"]
+    (shift,) = numbers([rig.get("cam_time_offset_ns", 0)], 1, "cam_time_offset_ns")
+    columns = rig["intrinsics"], rig["resolution"], rig["T_imu_cam"]
+    if len(set(map(len, columns))) > 1:
+        raise ValueError("intrinsics, resolution and T_imu_cam list different numbers of cameras")
+    cameras, links = [], []
+    for index, (entry, size, pose) in enumerate(zip(*columns, strict=True)):
+        name, kind = f"cam{index}", entry["camera_type"]
+        if kind not in _MODELS:
+            raise ValueError(f"{name} is {kind[:40]}, not one of {', '.join(_MODELS)}")
+        model, own = _MODELS[kind]
+        values = entry["intrinsics"] | ({"beta": 1} if kind == "ucm" else {})
+        params = [values[key] for key in f"fx fy cx cy {own}".split()]
+        lens = lens_from_opencv(model, size, numbers(params, len(params), f"{name}'s intrinsics"))
+        cameras.append(CalibratedCamera(name, lens, time_shift=shift * 1e-9))
+        mounting = [pose[key] for key in ("px", "py", "pz", "qx", "qy", "qz", "qw")]
+        links.append(Link("imu", name, pose_from_numbers(mounting, f"{name}'s T_imu_cam")))
+    return Calibration(tuple(cameras), tuple(links))

@@ -1,0 +1,94 @@
+"""Where each photo was taken: by the trajectory and the camera's mounting, or by an aligned COLMAP model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from plumbsplat.capture.folders import pose_files, read_model
+from plumbsplat.errors import InputError
+from plumbsplat.lidar.times import file_time
+from plumbsplat.prepare.calibration import CalibratedCamera
+from plumbsplat.prepare.robot.align import Track, align
+from plumbsplat.prepare.robot.choice import choose_cameras
+from plumbsplat.prepare.robot.motion import Route
+from plumbsplat.prepare.robot.recording import Stream
+from plumbsplat.prepare.robot.rig import Rig
+from plumbsplat.progress import Reporter
+from plumbsplat.sensors import Camera
+
+_SAME_STAMP = 5e-4  # seconds
+
+
+class Mounted:
+    """Keeps each camera's first photo of every leg."""
+
+    points = np.zeros((0, 3))
+
+    def __init__(self, rig: Rig, route: Route) -> None:
+        self._rig, self._route = rig, route
+        self._mountings = {camera: rig.frames.between(rig.body, camera.name) for camera in rig.cameras.values()}
+        self._shift = float(np.mean([camera.time_shift for camera in self._mountings]))  # one for all keeps stops whole
+        self._seen: set[tuple[str, float]] = set()
+
+    def camera(self, camera: CalibratedCamera, stamp: float) -> Camera | None:
+        if (leg := (camera.name, self._route.leg(stamp + self._shift))) in self._seen:
+            return None
+        self._seen.add(leg)
+        pose = self._rig.trajectory.at([stamp + camera.time_shift])[0] @ self._mountings[camera]
+        return Camera(camera.name, camera.lens, pose)
+
+
+class Modelled:
+    """Keeps the photos that the model poses, with its lenses."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, model = path, read_model(path if path.is_file() else pose_files(path)[0])
+        self.points = model.points
+        self._folders: dict[str, dict[float, Camera]] = defaultdict(dict)
+        for camera in model.cameras:
+            if (time := file_time(Path(camera.name))) is None:
+                raise InputError(f"{path}: {camera.name} is not named by its time; name it like 1700000000.25.jpg")
+            self._folders[Path(camera.name).parent.name or "camera"][time] = camera
+        self._posed: dict[str, tuple[np.ndarray, list[Camera]]] = {}
+
+    def own_cameras(self) -> list[CalibratedCamera]:
+        """One for each folder, to stand in for a calibration."""
+        return [CalibratedCamera(name, next(iter(own.values())).lens, name) for name, own in self._folders.items()]
+
+    def align_to(self, rig: Rig, route: Route, report: Reporter) -> None:
+        tracks = []
+        try:
+            for camera, folder in self._paired(list(rig.cameras.values())):
+                stamps = np.array([stamp for stamp in folder if route.covers(stamp + camera.time_shift)])
+                if len(stamps):
+                    views = [folder[stamp] for stamp in stamps]
+                    self._posed[camera.name] = stamps, views
+                    in_model = np.array([view.world_from_camera for view in views])
+                    rig_poses = rig.trajectory.at(stamps + camera.time_shift)
+                    tracks.append(Track(in_model, rig_poses, rig.frames.find(rig.body, camera.name)))
+            if not tracks:
+                raise InputError("none of its photos' names is a time on the trajectory; put both on one clock")
+            self._alignment = align(tracks)
+        except InputError as error:
+            raise InputError(f"{self._path}: {error}") from error
+        self.points = self._alignment.points(self.points)
+        report.say(
+            f"Model: scaled by {self._alignment.scale:.4g} onto the trajectory, from which its cameras stray by "
+            f"{100 * self._alignment.miss:.1f} cm."
+        )
+
+    def camera(self, camera: CalibratedCamera, stamp: float) -> Camera | None:
+        if camera.name not in self._posed:
+            return None
+        stamps, views = self._posed[camera.name]
+        nearest = int(np.abs(stamps - stamp).argmin())
+        if abs(stamps[nearest] - stamp) > _SAME_STAMP:
+            return None
+        return Camera(camera.name, views[nearest].lens, self._alignment.pose(views[nearest].world_from_camera))
+
+    def _paired(self, cameras: Sequence[CalibratedCamera]) -> list[tuple[CalibratedCamera, dict[float, Camera]]]:
+        folders = [Stream(name, "image") for name in self._folders]
+        chosen = choose_cameras(folders, {camera.name: camera.topic for camera in cameras}, ())
+        return [(camera, self._folders[chosen[camera.name].name]) for camera in cameras if camera.name in chosen]

@@ -1,0 +1,123 @@
+"""Working out the rig of a recording: its sensors, how they are mounted, and where it went."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from plumbsplat.errors import InputError
+from plumbsplat.lidar import Trajectory, read_trajectory
+from plumbsplat.prepare.calibration import CalibratedCamera, Calibration
+from plumbsplat.prepare.robot.choice import choose, choose_cameras, choose_lidar, cloud_state
+from plumbsplat.prepare.robot.frames import Frames
+from plumbsplat.prepare.robot.odometry import scan_poses, topic_poses
+from plumbsplat.prepare.robot.options import Robot
+from plumbsplat.prepare.robot.recording import Recording, Stream
+from plumbsplat.progress import Reporter
+
+KISS_ICP = "kiss-icp"
+
+
+@dataclass(frozen=True, eq=False)
+class Lidar:
+    stream: Stream
+    state: str  # one of CLOUD_STATES
+    frame: str  # the one that its points are in, unless they are registered
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    cameras: dict[Stream, CalibratedCamera]
+    lidar: Lidar | None
+    imu: Stream | None
+    frames: Frames
+    body: str  # the frame that the poses are of
+    trajectory: Trajectory
+
+
+def find_rig(recording: Recording, calibration: Calibration, robot: Robot, *, spires: bool, report: Reporter) -> Rig:
+    """Every question that the user must answer is asked before the slow work of KISS-ICP."""
+    by_name = {camera.name: camera for camera in calibration.cameras}
+    topics = {name: camera.topic for name, camera in by_name.items()}
+    chosen = choose_cameras(recording.streams("image"), topics, robot.cameras)
+    if not robot.cameras and (absent := by_name.keys() - chosen.keys()):
+        report.say(f"There are no images of {', '.join(sorted(absent))}; --camera NAME=TOPIC says where they are.")
+
+    from_topic = not robot.pose_file and robot.poses != KISS_ICP
+    odometry = choose(recording.streams("pose"), str(robot.poses or ""), "--poses") if from_topic else None
+    world = recording.frame(odometry) if odometry else ""
+    given, child = _given_poses(recording, odometry, robot.pose_file)
+    clouds = choose_lidar(recording, robot, world=world, prefer="deskewed" if spires else "raw")
+    imu = choose(recording.streams("imu"), robot.imu, "--imu")
+
+    frames = Frames(by_name)
+    for mount in robot.mounts:
+        frames.add_mount(mount)
+    frames.add(calibration.links)
+    lidar = _lidar(recording, clouds, robot, frames, world=world, child=child, spires=spires) if clouds else None
+    _add_bag_frames(frames, recording, {**chosen, **({"imu": imu} if imu else {})}, lidar, world)
+    body = _body(frames, robot, child, odometry.name if odometry else str(robot.poses)) if given else "lidar"
+    if lidar and lidar.frame == child and not robot.poses_of:
+        frames.add_alias("lidar", child)  # a LiDAR's own odometry
+    if lidar and lidar.state == "registered" and world and (frame := recording.frame(lidar.stream)) not in ("", world):
+        raise InputError(f"{lidar.stream.name} is in {frame}, but the poses are in {world}; give another --lidar")
+
+    hint = "; if the poses are really the IMU's, give --poses-of imu" if body == child and child else ""
+    for sensor in (*([] if robot.model else chosen), *(["lidar"] if lidar else [])):
+        frames.between(body, sensor, hint=hint)
+    if given is None:
+        if lidar is None or lidar.state == "registered":
+            raise InputError(
+                "there are no poses, nor scans in the LiDAR's frame to find them from; give --poses, or for photos "
+                "alone give just their folder"
+            )
+        body, given = lidar.frame, scan_poses(recording, lidar.stream, is_raw=lidar.state == "raw", report=report)
+    else:
+        report.say(f"Poses: {len(given.times):,} of {body}, from {odometry.name if odometry else robot.poses}.")
+    return Rig({stream: by_name[name] for name, stream in chosen.items()}, lidar, imu, frames, body, given)
+
+
+def _given_poses(recording: Recording, odometry: Stream | None, file: Path | None) -> tuple[Trajectory | None, str]:
+    if odometry:
+        return topic_poses(recording.messages([odometry]), odometry.name)
+    return read_trajectory(file) if file else None, ""
+
+
+def _lidar(
+    recording: Recording, stream: Stream, robot: Robot, frames: Frames, *, world: str, child: str, spires: bool
+) -> Lidar:
+    """A driver's clouds are in the LiDAR's frame, but SLAM systems publish theirs in the frame that they track."""
+    state, frame = robot.clouds or cloud_state(recording, stream, world), recording.frame(stream)
+    if state == "deskewed" and spires and not frame:
+        return Lidar(stream, state, "base")
+    if state == "deskewed" and frame and frame == child:
+        return Lidar(stream, state, frame)
+    raw = [recording.frame(s) for s in recording.streams("cloud") if cloud_state(recording, s, world) == "raw"]
+    if state == "raw" or (state == "deskewed" and len(raw) != 1):
+        frames.add_alias("lidar", frame)
+    elif len(raw) == 1:
+        frames.add_alias("lidar", raw[0])
+        return Lidar(stream, state, frame or "lidar")
+    return Lidar(stream, state, "lidar")
+
+
+def _add_bag_frames(
+    frames: Frames, recording: Recording, sensors: dict[str, Stream], lidar: Lidar | None, world: str
+) -> None:
+    """Sensors cannot be in one place, so a frame that several of them name is only a driver's default."""
+    named = {sensor: recording.frame(stream) for sensor, stream in sensors.items()}
+    uses = Counter([*named.values(), world, recording.frame(lidar.stream) if lidar else ""])
+    own = {sensor: frame for sensor, frame in named.items() if uses[frame] == 1}
+    frames.add_alias("imu", own.pop("imu", ""))
+    links = {link.child: link for message in recording.messages(recording.streams("links")) for link in message.load()}
+    frames.add(links.values())
+    for camera, frame in own.items():
+        frames.add_alias(camera, frame)
+
+
+def _body(frames: Frames, robot: Robot, child: str, source: str) -> str:
+    if robot.poses_of:
+        frames.add_alias(body := frames.named(robot.poses_of), child)
+        return body
+    if not child:
+        raise InputError(f"{source} does not say whose poses it holds; give --poses-of imu, lidar or another frame")
+    return child
