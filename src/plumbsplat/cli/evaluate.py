@@ -15,19 +15,36 @@ def evaluate(
     run: Annotated[Path, typer.Argument(help="A folder that reconstruct wrote.")],
     truth: Annotated[Path | None, typer.Option(help="A survey cloud or mesh to score the geometry against.")] = None,
     align: Annotated[Path | None, typer.Option(help="A file with the 4x4 transform into the truth's frame.")] = None,
+    capture: Annotated[Path | None, typer.Option(help="Where the run's capture is, if it has moved.")] = None,
     device: Device = "auto",
 ) -> None:
-    """Say how well a run measures. With --truth, also write evaluation.json."""
+    """Score a run's withheld views. With --truth, also score its geometry and write evaluation.json."""
     if align and not truth:
         raise InputError("--align is the transform into a truth's frame; give --truth too")
     import json
 
-    from plumbsplat.evaluate import evaluate_run, format_scores
+    from plumbsplat.evaluate import evaluate_run, format_pictures, format_scores, score_pictures, withheld_photos
+    from plumbsplat.files import replacing
     from plumbsplat.scene import load_scene
 
+    scene, pictures = load_scene(run, device=device), {}
     if truth is None:
-        summarise(load_scene(run, device=device), run)
-        return
-    scores = evaluate_run(run, truth, align=align, device=device)
-    typer.echo(format_scores(scores))
-    (run / "evaluation.json").write_text(json.dumps({"version": 1} | scores, indent=1) + "\n", encoding="utf-8")
+        summarise(scene, run)
+    if scene.views.withheld:
+        try:
+            pictures = score_pictures(scene, withheld_photos(scene, capture))
+            typer.echo(f"\n{format_pictures(pictures)}\n")
+        except InputError as error:
+            if capture or not truth:
+                raise
+            typer.echo(f"The withheld views are not scored: {error}.")
+    else:
+        typer.echo("No view was withheld, so pictures are not scored. To score them, reconstruct with --hold-out 8.")
+    if truth is not None:
+        del scene
+        scores = evaluate_run(run, truth, align=align, device=device)
+        typer.echo(format_scores(scores))
+        with replacing(run / "evaluation.json") as path:
+            path.write_text(
+                json.dumps({"version": 1, "pictures": pictures} | scores, indent=1) + "\n", encoding="utf-8"
+            )

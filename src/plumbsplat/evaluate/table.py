@@ -3,7 +3,10 @@
 import textwrap
 from typing import Any
 
+from plumbsplat.evaluate.pictures import BANDS
+
 _TITLES = {"fiord": "FIORD", "oxford_spires": "Oxford Spires"}
+_PICTURE_ROWS = {"psnr": ("PSNR", ".2f"), "psnr_fitted": ("PSNR, gain fitted", ".2f"), "ssim": ("SSIM", ".3f")}
 _LABEL, _COLUMN = 16, 19
 
 
@@ -27,6 +30,16 @@ def format_scores(scores: dict[str, Any]) -> str:
         lines.append("")
     notes = (textwrap.fill(note, 110, initial_indent="- ", subsequent_indent="  ") for note in scores["notes"])
     return "\n".join([*lines, *notes])
+
+
+def format_pictures(scores: dict[str, float]) -> str:
+    """What `score_pictures` gave, with a column for each band that has pixels."""
+    bands = [band for band in BANDS if "psnr" + band in scores]
+    titles = [band.strip("_").replace("past_", "past ").replace("_", "-") + "°" if band else "whole" for band in bands]
+    rows = {"Withheld views": titles}
+    for name, (label, layout) in _PICTURE_ROWS.items():
+        rows[f"  {label}"] = [format(scores[name + band], layout) if name + band in scores else "-" for band in bands]
+    return "\n".join(f"{label:<22}" + "".join(f"{cell:>10}" for cell in cells) for label, cells in rows.items())
 
 
 def _line(label: str, cells: list[str], last: str) -> str:
