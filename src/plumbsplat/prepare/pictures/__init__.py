@@ -1,28 +1,79 @@
 """Photos or video to a posed capture."""
 
+import json
+import zlib  # noqa: F401  It must be loaded before pycolmap.
 from pathlib import Path
 
+import pycolmap
+from PIL import Image
+
+from plumbsplat.capture import load_capture
+from plumbsplat.errors import InputError
+from plumbsplat.prepare.pictures.carried import mask_carried
+from plumbsplat.prepare.pictures.gather import gather, mask_path, save_picture
+from plumbsplat.prepare.pictures.posing import pose
+from plumbsplat.prepare.pictures.tracks import KINDS, find_tracks, remove_picture
 from plumbsplat.progress import Reporter
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
-VIDEO_SUFFIXES = (".mp4", ".mov", ".insv", ".osv", ".mkv", ".avi", ".m4v", ".webm", ".mts")
-
-
-def is_pictures(sources: list[Path]) -> bool:
-    """Whether every source is a video, a photo, or a folder with photos somewhere in it."""
-    return all(
-        any(path.suffix.lower() in PHOTO_SUFFIXES for path in source.rglob("*"))
-        if source.is_dir()
-        else source.suffix.lower() in PHOTO_SUFFIXES + VIDEO_SUFFIXES
-        for source in sources
-    )
+FEWEST_PICTURES = 3
 
 
 def prepare_pictures(
-    sources: list[Path], out: Path, *, report: Reporter, frames: int | None = None, lens: str = "auto"
+    sources: list[Path],
+    out: Path,
+    *,
+    report: Reporter,
+    frames: int | None = None,
+    lens: str = "auto",
+    mask: bool = True,
 ) -> None:
     """Write a capture into the empty folder `out`.
 
-    `frames` is the most to take from a video. `lens` is "auto", "fisheye", "pinhole" or "panorama".
+    `frames` is the most to take from a video. `lens` is "auto", "fisheye", "pinhole" or "panorama". With `mask`, what
+    moves with the camera is masked.
     """
-    raise NotImplementedError
+    if lens not in ("auto", *KINDS):
+        raise InputError(f"--lens {lens} is not a kind of lens; give one of auto, {', '.join(KINDS)}")
+    if frames is not None and frames < FEWEST_PICTURES:
+        raise InputError(f"--frames {frames} is too few to pose; give {FEWEST_PICTURES} or more")
+    try:
+        times = gather(sources, out, frames=frames, report=report)
+        tracks = find_tracks(out, times, lens)
+        if max(len(track.names) for track in tracks) < FEWEST_PICTURES:
+            raise InputError(
+                f"{sources[0]}: no lens has {FEWEST_PICTURES} different pictures; "
+                "move the camera through the place, and keep each lens's photos in one folder"
+            )
+        posing = pose(tracks, report)
+    except InputError as error:  # the copy of a photo is about to go, so name it as the user knows it
+        raise InputError(str(error).replace(f"{out / 'images'}/", "")) from error
+
+    unposed = {name for names in posing.unposed.values() for name in names}
+    posed = {name: time for name, time in times.items() if name not in unposed}
+    if posing.model is None or len(posed) < FEWEST_PICTURES:
+        reason = max(posing.unposed, key=lambda reason: len(posing.unposed[reason]))
+        raise InputError(f"{sources[0]}: its {len(times)} pictures could not be posed: {reason}")
+    report.say(f"Posed {len(posed)} of {len(times)} pictures, from {posing.model.num_reg_frames()} stops.")
+    for reason, names in posing.unposed.items():
+        report.say(f"Left out {len(names)}, such as {names[0]}: {reason}.")
+    for name in unposed:
+        remove_picture(out, name)
+    _write_model(out, posing.model, posed)
+    capture = load_capture(out)
+    for track in tracks:
+        if photos := track.among(capture.photos):
+            own = photos[0].camera.lens
+            line = f"{track.label}: {own.model}, {own.width}x{own.height}, to {own.usable_degrees:.0f}° off axis"
+            share = mask_carried(out, photos, capture.points) if mask else 0
+            report.say(line + (f"; masked the {share:.1%} that moves with the camera." if share else "."))
+    if (out / "masks").exists():
+        for photo in capture.photos:
+            if not (path := mask_path(out, photo.camera.name)).exists():
+                save_picture(Image.new("1", (photo.camera.lens.width, photo.camera.lens.height), 1), path)
+
+
+def _write_model(out: Path, model: pycolmap.Reconstruction, times: dict[str, float | None]) -> None:
+    (out / "sparse/0").mkdir(parents=True)
+    model.write_binary(out / "sparse/0")
+    description = {"version": 1, "units": "unknown"} | ({} if None in times.values() else {"times": times})
+    (out / "capture.json").write_text(json.dumps(description, indent=1) + "\n", encoding="utf-8")

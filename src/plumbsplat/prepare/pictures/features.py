@@ -1,0 +1,130 @@
+"""SIFT features, their matches, and which stops look alike."""
+
+import os
+import zlib  # noqa: F401  It must be loaded before pycolmap.
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import pycolmap
+from PIL import Image
+from scipy import ndimage
+
+from plumbsplat.prepare.pictures.tracks import Track
+
+LONGEST_SIDE = 1400  # pixels; features are found at twice the picture's size, up to this
+FEATURES_IN_ALL, FEWEST_FEATURES, MOST_FEATURES = 400_000, 2048, 4096  # few pictures get more each
+RATIO = 0.8  # the most that a match's distance may be, as a share of the runner-up's
+WORDS = 32
+_MARGIN = 4  # pixels kept clear of the rim and of masks
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One picture's features: `pixels` (N, 2) and uint8 `descriptors` (N, 128). `key` is its id in COLMAP."""
+
+    key: int
+    name: str
+    track: Track
+    pixels: np.ndarray
+    descriptors: np.ndarray
+
+
+Pair = tuple[View, View]  # the lower key first
+Stop = tuple[View, ...]  # pictures taken at one instant
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Sequence[Item], advance: Callable[[float], None] | None = None
+) -> list[Result]:
+    pool, results = ThreadPoolExecutor(os.cpu_count()), []
+    try:
+        for result in pool.map(work, items):
+            results.append(result)
+            if advance:
+                advance(len(results) / len(items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
+
+
+def find_features(tracks: Sequence[Track], advance: Callable[[float], None]) -> dict[Track, list[View]]:
+    pictures = [(track, name) for track in tracks for name in track.names]
+    options = pycolmap.FeatureExtractionOptions()
+    options.sift.first_octave = 0
+    options.sift.max_num_features = count = int(
+        np.clip(FEATURES_IN_ALL / len(pictures), FEWEST_FEATURES, MOST_FEATURES)
+    )
+
+    def extract(index: int) -> View:
+        track, name = pictures[index]
+        photo = track.photo(name, min(2 * max(track.size), LONGEST_SIDE))
+        rgb, usable = photo.read()
+        grey = np.array(Image.fromarray(rgb).convert("L"))
+        keypoints, descriptors = pycolmap.FeatureExtractor.create(options).extract_from_uint8_array(grey)
+        table = pycolmap.keypoints_to_matrix(keypoints)
+        pixels, (columns, rows) = table[:, :2].astype(np.float64), table[:, :2].astype(int).T
+        clear = ndimage.minimum_filter(usable, 2 * _MARGIN + 1)
+        keep = clear[rows.clip(0, len(grey) - 1), columns.clip(0, grey.shape[1] - 1)]
+        if circle := photo.camera.lens.circle:
+            keep &= np.hypot(*(pixels - (circle.x, circle.y)).T) < circle.radius - _MARGIN
+        kept = np.flatnonzero(keep)[np.argsort(-table[keep, 2], kind="stable")[:count]]  # the largest
+        scale = np.divide(track.size, grey.shape[::-1])
+        return View(index + 1, name, track, pixels[kept] * scale, np.array(descriptors.data)[kept])
+
+    views = in_parallel(extract, range(len(pictures)), advance)
+    return {track: [view for view in views if view.track is track] for track in tracks}
+
+
+def pixel_error(track: Track) -> float:
+    """How far a true match may be off, in the track's pixels."""
+    return 3.0 * max(0.5, max(track.size) / LONGEST_SIDE)
+
+
+def match(pair: Pair) -> np.ndarray:
+    """Rows (M, 2) of features that are each other's nearest by a clear margin, and are not fixed to the camera."""
+    first, second = pair
+    if min(len(first.pixels), len(second.pixels)) < 2:
+        return np.empty((0, 2), np.uint32)
+    likeness = _unit(first.descriptors) @ _unit(second.descriptors).T
+    rows, columns = np.arange(len(likeness)), likeness.argmax(axis=1)
+    best = likeness[rows, columns]
+    likeness[rows, columns] = 0
+    keep = 1 - best < RATIO**2 * (1 - likeness.max(axis=1))  # 1 − cosine is half the squared distance
+    likeness[rows, columns] = best
+    keep &= best >= likeness.max(axis=0)[columns]
+    if first.track is second.track:
+        keep &= np.hypot(*(first.pixels - second.pixels[columns]).T) > pixel_error(first.track) / 3
+    return np.column_stack([rows, columns])[keep].astype(np.uint32)
+
+
+def stop_likeness(stops: Sequence[Stop]) -> np.ndarray:
+    """Cosines (S, S) between the stops' VLAD vectors, over words drawn from these very pictures."""
+    rng = np.random.default_rng(0)
+    own = [np.concatenate([view.descriptors for view in stop]) for stop in stops]
+    sample = _unit(np.concatenate([rng.permutation(each)[: 1 + 20_000 // len(own)] for each in own]))
+    words = rng.permutation(sample)[:WORDS]
+    if len(words) < WORDS:
+        return np.zeros((len(stops), len(stops)))
+    for _ in range(8):
+        words = _unit(_members(sample, words) @ sample)
+    vectors = []
+    for descriptors in map(_unit, own):
+        members = _members(descriptors, words)
+        vectors.append(_unit(members @ descriptors - members.sum(axis=1, keepdims=True) * words).ravel())
+    centred = _unit(vectors - np.mean(vectors, axis=0))
+    return centred @ centred.T
+
+
+def _members(descriptors: np.ndarray, words: np.ndarray) -> np.ndarray:
+    """(words, descriptors): 1 where the word is the descriptor's nearest."""
+    return np.eye(len(words), dtype=np.float32)[:, (descriptors @ words.T).argmax(axis=1)]
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = vectors.astype(np.float32)
+    return vectors / (np.sqrt(np.vecdot(vectors, vectors))[..., None] + 1e-12)

@@ -1,0 +1,122 @@
+"""From linked pictures to poses, through COLMAP's mappers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pycolmap
+
+from plumbsplat.prepare.pictures.features import Pair, View
+from plumbsplat.prepare.pictures.links import Lenses, Link
+from plumbsplat.prepare.pictures.rigs import Rig
+
+FEWEST_POINTS = 15  # that a stop must see for its pose to count
+TRACKS_PER_VIEW = 150  # that positions are solved with; the other matches are triangulated afterwards
+
+
+def map_globally(rigs: Sequence[Rig], lenses: Lenses, links: Mapping[Pair, Link]) -> list[pycolmap.Reconstruction]:
+    """A model for each linked piece, the largest first. All poses are solved at once, so loops close."""
+    if not links:
+        return []
+    options = pycolmap.GlobalPipelineOptions(random_seed=0, decompose_relative_pose=False)
+    mapper = options.mapper
+    mapper.track_required_tracks_per_view = TRACKS_PER_VIEW
+    mapper.ba_num_iterations = 2
+    mapper.bundle_adjustment.refine_principal_point = all(track.circle for track in lenses)
+    mapper.skip_retriangulation = True
+    mapper.bundle_adjustment.ceres.solver_options.max_num_iterations = 30
+    with TemporaryDirectory() as scratch:
+        database = _write_database(Path(scratch), rigs, lenses, links)
+        models = pycolmap.global_mapping(database, scratch, scratch, options)
+        return _largest_first([_triangulate(model, database) for model in models.values()])
+
+
+def map_stepwise(rigs: Sequence[Rig], lenses: Lenses, links: Mapping[Pair, Link]) -> list[pycolmap.Reconstruction]:
+    """As `map_globally`, by adding one stop at a time: far slower, but it needs less overlap."""
+    options = pycolmap.IncrementalPipelineOptions(random_seed=0, extract_colors=False, min_model_size=3)
+    with TemporaryDirectory() as scratch:
+        database = _write_database(Path(scratch), rigs, lenses, links)
+        return _largest_first(list(pycolmap.incremental_mapping(database, scratch, scratch, options).values()))
+
+
+def polish(model: pycolmap.Reconstruction, error: float) -> None:
+    """Adjust everything, the principal points too, and drop observations that stay over `error` pixels off."""
+    options = pycolmap.BundleAdjustmentOptions(refine_principal_point=True, print_summary=False)
+    options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
+    options.ceres.loss_function_scale = error / 3
+    options.ceres.solver_options.max_num_iterations = 25
+    options.ceres.solver_options.function_tolerance = 1e-4
+    for _ in range(2):
+        config = pycolmap.BundleAdjustmentConfig()
+        for key in model.reg_image_ids():
+            config.add_image(key)
+        config.fix_gauge(pycolmap.BundleAdjustmentGauge.TWO_CAMS_FROM_WORLD)
+        pycolmap.create_default_bundle_adjuster(options, config, model).solve()
+        pycolmap.ObservationManager(model).filter_all_points3D(error, 1.0)
+    _drop_weak_stops(model)
+    model.update_point_3d_errors()
+
+
+def feature_points(model: pycolmap.Reconstruction, views: Iterable[View]) -> dict[View, np.ndarray]:
+    """For those views that the model poses, each feature's place (N, 3), or NaN."""
+    posed, points = set(model.reg_image_ids()), {}
+    for view in views:
+        if view.key in posed:
+            image, points[view] = model.images[view.key], np.full((len(view.pixels), 3), np.nan)
+            for row in image.get_observation_point2D_idxs():
+                points[view][row] = model.point3D(image.point2D(row).point3D_id).xyz
+    return points
+
+
+def _triangulate(model: pycolmap.Reconstruction, database: Path) -> pycolmap.Reconstruction:
+    options = pycolmap.IncrementalPipelineOptions(random_seed=0, extract_colors=False)
+    options.ba_global_max_refinements, options.ba_global_max_num_iterations = 1, 1
+    return pycolmap.triangulate_points(model, database, database.parent, database.parent, options=options)
+
+
+def _drop_weak_stops(model: pycolmap.Reconstruction) -> None:
+    for key in model.reg_frame_ids():
+        if sum(model.images[data.id].num_points3D for data in model.frames[key].image_ids) < FEWEST_POINTS:
+            model.deregister_frame(key)
+
+
+def _largest_first(models: list[pycolmap.Reconstruction]) -> list[pycolmap.Reconstruction]:
+    for model in models:
+        _drop_weak_stops(model)
+    return sorted((model for model in models if model.num_reg_frames() > 1), key=lambda model: -model.num_reg_images())
+
+
+def _write_database(folder: Path, rigs: Sequence[Rig], lenses: Lenses, links: Mapping[Pair, Link]) -> Path:
+    path = folder / "database.db"
+    with pycolmap.Database.open(path) as database, pycolmap.DatabaseTransaction(database):
+        for rig in rigs:
+            _write_rig(database, rig, lenses)
+        for (first, second), link in links.items():
+            geometry = pycolmap.TwoViewGeometry(
+                config=pycolmap.TwoViewGeometryConfiguration.CALIBRATED,
+                E=pycolmap.essential_matrix_from_pose(link.second_from_first),
+                cam2_from_cam1=link.second_from_first,
+                inlier_matches=link.matches,
+            )
+            database.write_two_view_geometry(first.key, second.key, geometry)
+    return path
+
+
+def _write_rig(database: pycolmap.Database, rig: Rig, lenses: Lenses) -> None:
+    """Its lenses start at one point, and adjustment moves them apart."""
+    camera = pycolmap.SensorType.CAMERA
+    sensors = {track: pycolmap.sensor_t(camera, database.write_camera(lenses[track])) for track in rig.turns}
+    body, (first, *others) = pycolmap.Rig(), rig.turns
+    body.add_ref_sensor(sensors[first])
+    for track in others:
+        body.add_sensor(sensors[track], pycolmap.Rigid3d(pycolmap.Rotation3d(rig.turns[track].as_quat()), np.zeros(3)))
+    rig_id = database.write_rig(body)
+    for stop in rig.stops:
+        frame = pycolmap.Frame(rig_id=rig_id)
+        for view in stop:
+            image = pycolmap.Image(name=view.name, camera_id=sensors[view.track].id, image_id=view.key)
+            database.write_image(image, use_image_id=True)
+            database.write_keypoints(view.key, view.pixels.astype(np.float32))
+            frame.add_data_id(image.data_id)
+        database.write_frame(frame)

@@ -1,0 +1,107 @@
+"""From tracks of pictures to one COLMAP model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pycolmap
+
+from plumbsplat.prepare.pictures.features import Pair, View, find_features, in_parallel, match, pixel_error
+from plumbsplat.prepare.pictures.links import Lenses, Link, guess_lens, link
+from plumbsplat.prepare.pictures.loops import believable, look_alike_pairs, neighbour_pairs
+from plumbsplat.prepare.pictures.mapping import map_globally, map_stepwise, polish
+from plumbsplat.prepare.pictures.rigs import find_rigs, possible_rigs
+from plumbsplat.prepare.pictures.rim import extend_to_rim
+from plumbsplat.prepare.pictures.tracks import Track
+from plumbsplat.progress import Reporter
+
+ENOUGH = 0.9  # the share of linked pictures to pose, short of which the slower mapper is tried
+FEW_FEATURES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Posing:
+    """The largest model, if there is one, and the names of the pictures that it lacks, by the reason why."""
+
+    model: pycolmap.Reconstruction | None
+    unposed: dict[str, list[str]]
+
+
+def pose(tracks: Sequence[Track], report: Reporter) -> Posing:
+    with _quiet_colmap():
+        with report.task("Finding features") as advance:
+            views = find_features(tracks, advance)
+        groups = possible_rigs(views)
+        walks = [[tuple(stop.values()) for stop in group] for group in groups]
+        neighbours = [pair for walk in walks for pair in neighbour_pairs(walk)]
+        pairs = list(dict.fromkeys(neighbours + look_alike_pairs([stop for walk in walks for stop in walk])))
+        with report.task("Matching") as advance:
+            matches = dict(zip(pairs, in_parallel(match, pairs, advance), strict=True))
+
+        with report.task("Following the walk"):
+            lenses = {track: guess_lens(track, matches) for track in tracks}
+            links = _links(neighbours, matches, lenses)
+            rigs = [rig for group in groups for rig in find_rigs(group, links)]
+            pieces = map_globally(rigs, lenses, links)
+        with report.task("Closing loops"):
+            lenses |= _refined_lenses(pieces, views)
+            links = believable(_links(pairs, matches, lenses), rigs, pieces)
+            rigs = [rig for group in groups for rig in find_rigs(group, links)]
+            pieces = map_globally(rigs, lenses, links)
+        linked = {view for pair in links for view in pair}
+        if (pieces[0].num_reg_images() if pieces else 0) < ENOUGH * len(linked):
+            with report.task("Posing one stop at a time"):
+                pieces = max(pieces, map_stepwise(rigs, lenses, links), key=lambda each: _sizes(each)[:1])
+
+        if pieces:
+            with report.task("Refining"):
+                polish(pieces[0], max(map(pixel_error, tracks)))
+                pieces[0].extract_colors_for_all_images(tracks[0].root / "images")
+                for track in tracks:
+                    extend_to_rim(pieces[0], track, matches)
+    everything = [view for own in views.values() for view in own]
+    return Posing(pieces[0] if pieces else None, _unposed(everything, linked, pieces))
+
+
+def _links(pairs: Sequence[Pair], matches: Mapping[Pair, np.ndarray], lenses: Lenses) -> dict[Pair, Link]:
+    found = in_parallel(lambda pair: link(pair, matches[pair], lenses), pairs)
+    return {pair: each for pair, each in zip(pairs, found, strict=True) if each}
+
+
+def _refined_lenses(pieces: Sequence[pycolmap.Reconstruction], views: Mapping[Track, list[View]]) -> Lenses:
+    """Each from the largest piece that has it, unless that ran wild."""
+    tracks = {view.key: track for track, own in views.items() for view in own}
+    cameras = ((tracks[key], piece.images[key].camera) for piece in pieces[::-1] for key in piece.reg_image_ids())
+    return {track: camera for track, camera in cameras if not camera.has_bogus_params(0.1, 10, 1)}
+
+
+def _sizes(pieces: Sequence[pycolmap.Reconstruction]) -> list[int]:
+    return [piece.num_reg_images() for piece in pieces]
+
+
+def _unposed(views: list[View], linked: set[View], pieces: Sequence[pycolmap.Reconstruction]) -> dict[str, list[str]]:
+    piece_of = {key: index for index, piece in enumerate(pieces) for key in piece.reg_image_ids()}
+    reasons: dict[str, list[str]] = {}
+    for view in views:
+        if piece_of.get(view.key) == 0:
+            continue
+        if view.key in piece_of:
+            reason = "in a part that shares no view with the rest; photograph the way between the parts"
+        elif len(view.pixels) < FEW_FEATURES:
+            reason = "too dark, blurred or plain; add light, move more slowly, or keep textured things in view"
+        elif view not in linked:
+            reason = "no other picture shows the same things from another place; take shorter steps, and do move"
+        else:
+            reason = "too few points were seen from three places; take shorter steps, and do not turn on the spot"
+        reasons.setdefault(reason, []).append(view.name)
+    return reasons
+
+
+@contextmanager
+def _quiet_colmap() -> Iterator[None]:
+    level, pycolmap.logging.minloglevel = pycolmap.logging.minloglevel, int(pycolmap.logging.FATAL)
+    try:
+        yield
+    finally:
+        pycolmap.logging.minloglevel = level

@@ -1,0 +1,97 @@
+"""Which lenses are fixed to one another, and how they are turned.
+
+Lenses back to back share almost no view, so the turn between them comes from their motion: a rig's step and spin
+between two stops are the same vectors, seen in each lens's own axes.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from plumbsplat.prepare.pictures.features import Pair, Stop, View
+from plumbsplat.prepare.pictures.gather import natural_order
+from plumbsplat.prepare.pictures.links import Link
+from plumbsplat.prepare.pictures.tracks import Track
+
+MAX_LENSES = 12  # with more folders than this, they are stops or days
+SPIN_SLACK, STEP_SLACK = math.radians(3), math.radians(20)  # how far two lenses' estimates of one motion may differ
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """Each lens's rotation from the first lens, and the stops, whose views are in the order of `turns`."""
+
+    turns: dict[Track, Rotation]
+    stops: list[Stop]
+
+
+def possible_rigs(views: Mapping[Track, list[View]]) -> list[list[dict[Track, View]]]:
+    """Stops for each set of folders that may be one rig: those with mostly the same file names, or as many files."""
+    groups: list[dict[Track, dict[str, View]]] = []
+    for track, own in views.items():
+        named = {PurePosixPath(view.name).name: view for view in own}
+        for group in groups if len(views) <= MAX_LENSES else ():
+            first = next(iter(group.values()))
+            if 2 * len(first.keys() & named.keys()) > max(len(first), len(named)):
+                group[track] = named
+                break
+            if len(first) == len(named):
+                group[track] = dict(zip(first, own, strict=True))
+                break
+        else:
+            groups.append({track: named})
+    return [
+        [
+            {track: named[file] for track, named in group.items() if file in named}
+            for file in sorted({file for named in group.values() for file in named}, key=natural_order)
+        ]
+        for group in groups
+    ]
+
+
+def find_rigs(stops: Sequence[Mapping[Track, View]], links: Mapping[Pair, Link]) -> list[Rig]:
+    """The one rig that these stops show, or several if some lenses do not move with the first."""
+    tracks = list(dict.fromkeys(track for stop in stops for track in stop))
+    rigs = []
+    while tracks:
+        turns = {tracks[0]: Rotation.identity()}
+        for track in tracks[1:]:
+            partners = {stop[tracks[0]]: stop[track] for stop in stops if tracks[0] in stop and track in stop}
+            if (turn := _mounting(partners, links)) is not None:
+                turns[track] = turn
+        own = (tuple(stop[track] for track in turns if track in stop) for stop in stops)
+        rigs.append(Rig(turns, [stop for stop in own if stop]))
+        tracks = [track for track in tracks if track not in turns]
+    return rigs
+
+
+def _mounting(partners: Mapping[View, View], links: Mapping[Pair, Link]) -> Rotation | None:
+    """The rotation from one lens's axes to its partner's, or None if the two do not move as one."""
+    spins, steps, turns = [], [], []
+    for (a, b), own in links.items():
+        if a in partners and b in partners:
+            spin = Rotation.from_quat(own.second_from_first.rotation.quat)
+            if other := links.get((partners[a], partners[b])):
+                poses = own.second_from_first, other.second_from_first
+                spins.append([Rotation.from_quat(pose.rotation.quat).as_rotvec() for pose in poses])
+                steps.append([pose.translation / (np.linalg.norm(pose.translation) + 1e-12) for pose in poses])
+            if across := links.get((a, partners[b])):  # a straight drive leaves the roll about the road to these
+                turns.append(Rotation.from_quat(across.second_from_first.rotation.quat) * spin.inv())
+    if len(steps) < 2:
+        return None
+    axes = [[axis, turn.apply(axis)] for turn in turns for axis in np.eye(3)]
+    vectors = np.concatenate([np.divide(spins, SPIN_SLACK), np.divide(steps + axes, STEP_SLACK)])
+    vectors /= np.maximum(1, np.linalg.norm(vectors, axis=2, keepdims=True).max(axis=1, keepdims=True) / 10)
+    before, after = vectors.transpose(1, 0, 2)
+    weights = np.ones(len(vectors))
+    for _ in range(10):  # Kabsch's fit, reweighted; a misfit of 1 is the slack
+        left, _, right = np.linalg.svd((after * weights[:, None]).T @ before)
+        turn = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+        misfits = np.linalg.norm(before @ turn.T - after, axis=1)
+        weights = 1 / (1 + misfits**2) ** 2
+    agree = misfits[: 2 * len(steps)].reshape(2, -1).max(axis=0) < 1
+    return Rotation.from_matrix(turn) if agree.mean() > 0.5 else None

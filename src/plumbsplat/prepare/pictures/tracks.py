@@ -1,0 +1,136 @@
+"""Sorting pictures by the lens that took them, and telling what kind of lens that is."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from plumbsplat.capture import Photo
+from plumbsplat.capture.circle import find_circle
+from plumbsplat.capture.photo import image_size
+from plumbsplat.prepare.pictures.gather import SIDES, mask_path, save_picture
+from plumbsplat.sensors import Camera, Circle, Fisheye, Lens
+
+KINDS = "fisheye", "pinhole", "panorama"
+WIDE = 1.6  # the least width, in heights, of two circles side by side or of a panorama
+_SAMPLES = 8
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """The pictures of one lens, in the order taken. `kind` is "auto" while a pinhole and a fisheye could both fit."""
+
+    root: Path
+    names: tuple[str, ...]
+    size: tuple[int, int]
+    kind: str = "auto"
+    circle: Circle | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{PurePosixPath('images', self.names[0]).parent}/"
+
+    def photo(self, name: str, side: int | None = None) -> Photo:
+        """With a rough fisheye lens and no pose, resized so that its longer side is `side`."""
+        (width, height), mask = self.size, mask_path(self.root, name)
+        focal = min(width, height) / 2 / math.radians(100)
+        lens = Fisheye(width=width, height=height, fx=focal, fy=focal, cx=width / 2, cy=height / 2, circle=self.circle)
+        camera = Camera(name, with_longer_side(lens, side or max(self.size)), np.eye(4))
+        return Photo(camera, self.root / "images" / name, mask if mask.exists() else None, 0)
+
+    def samples(self, count: int, side: int | None = None) -> list[Photo]:
+        """Up to `count` photos, spread over the track."""
+        return [self.photo(name, side) for name in spread(self.names, count)]
+
+    def among(self, photos: Sequence[Photo]) -> list[Photo]:
+        """The track's own of some posed photos, in its order, and with its circle."""
+        named = {photo.camera.name: photo for photo in photos}
+        own = [named[name] for name in self.names if name in named]
+        return [with_lens(photo, replace(photo.camera.lens, circle=self.circle)) for photo in own]
+
+
+def with_lens(photo: Photo, lens: Lens) -> Photo:
+    return replace(photo, camera=replace(photo.camera, lens=lens))
+
+
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """Up to `count` of them, evenly from first to last."""
+    return [items[pick] for pick in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))]
+
+
+def with_longer_side(lens: Lens, side: int) -> Lens:
+    scale = side / max(lens.width, lens.height)
+    return lens.resized(max(1, round(lens.width * scale)), max(1, round(lens.height * scale)))
+
+
+def find_tracks(root: Path, times: dict[str, float | None], kind: str) -> list[Track]:
+    """One track for each folder and picture size. Pictures of two circles are cut in two, and `times` follows."""
+    groups = defaultdict(list)
+    for name in times:
+        groups[PurePosixPath(name).parent, image_size(root / "images" / name)].append(name)
+    tracks = []
+    for (_, size), names in groups.items():
+        track = Track(root, tuple(names), size, kind)
+        if kind in ("auto", "fisheye") and _has_two_circles(track):
+            halves = _cut(track, track.names, root)
+            for name, *parts in zip(names, *(half.names for half in halves), strict=True):
+                times.update(dict.fromkeys(parts, times.pop(name)))
+                remove_picture(root, name)
+            tracks += map(_classified, halves)
+        else:
+            tracks.append(_classified(track))
+    return tracks
+
+
+def remove_picture(root: Path, name: str) -> None:
+    (root / "images" / name).unlink()
+    mask_path(root, name).unlink(missing_ok=True)
+
+
+def _classified(track: Track) -> Track:
+    if track.kind in ("auto", "fisheye") and (circle := find_circle(track.samples(2 * _SAMPLES))):
+        return replace(track, kind="fisheye", circle=circle)
+    return replace(track, kind="panorama") if track.kind == "auto" and _wraps_round(track) else track
+
+
+def _has_two_circles(track: Track) -> bool:
+    if track.size[0] < WIDE * track.size[1]:
+        return False
+    with TemporaryDirectory() as scratch:
+        halves = _cut(track, spread(track.names, _SAMPLES), Path(scratch))
+        return all(find_circle(half.samples(_SAMPLES)) for half in halves)
+
+
+def _cut(track: Track, names: Sequence[str], root: Path) -> list[Track]:
+    """Write the left and right halves of pictures and their masks under `root`, in a folder for each side."""
+    paths = [PurePosixPath(name) for name in names]
+    halves = [
+        Track(root, tuple(str(path.parent / side / path.name) for path in paths), (track.size[0] // 2, track.size[1]))
+        for side in SIDES
+    ]
+    for name, *parts in zip(names, *(half.names for half in halves), strict=True):
+        photo = track.photo(name)
+        rgb, usable = photo.read()
+        for part, columns in zip(parts, (slice(halves[0].size[0]), slice(-halves[0].size[0], None)), strict=True):
+            save_picture(Image.fromarray(rgb[:, columns]), root / "images" / part)
+            if not usable.all():
+                save_picture(Image.fromarray(usable[:, columns]), mask_path(root, part))
+    return [replace(half, kind=track.kind) for half in halves]
+
+
+def _wraps_round(track: Track) -> bool:
+    """Whether the right edge continues into the left one, as closely as neighbouring columns do."""
+    if track.size[0] < WIDE * track.size[1]:
+        return False
+    rgb = np.concatenate([photo.read()[0] for photo in track.samples(_SAMPLES, 256)]).astype(np.float32)
+    seam, apart = (np.abs(rgb[:, -1] - rgb[:, column]).mean() for column in (0, rgb.shape[1] // 2))
+    beside = np.abs(rgb[:, [0, -1]] - rgb[:, [1, -2]]).mean()
+    return bool(seam < 2 * beside < apart)

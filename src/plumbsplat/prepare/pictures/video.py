@@ -1,0 +1,146 @@
+"""Taking sharp, well-spread frames from video, in one pass.
+
+A video is cut into stretches, each ending once enough time has passed and the picture has moved. The sharpest frame
+of each stretch is kept, so a pause gives one frame, and a time-lapse gives all of them.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from plumbsplat.errors import InputError
+from plumbsplat.extras import require
+
+if TYPE_CHECKING:
+    import av
+
+USUAL_SECONDS = 0.5  # between the frames kept
+FEWEST_FRAMES, MOST_FRAMES = 120, 2000  # the interval gives way to these in a short or a long video
+MOVED, LEAPT = 1 / 96, 1 / 16  # shifts of the picture, in widths: enough for a new frame, and for one at once
+SAME_LENGTH = 0.5  # seconds by which the two files of one recording may differ
+MAX_PIXELS = 16384 * 8192
+_GREY_SIDE = 512
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One lens's pictures in a file."""
+
+    path: Path
+    index: int
+    size: tuple[int, int]
+    seconds: float
+    period: float
+
+
+def find_recordings(paths: Sequence[Path]) -> list[list[Stream]]:
+    """Streams that run together: those in one file, or in two files of the same picture size and length."""
+    require("av", extra="video", to="read a video")
+    recordings: list[list[Stream]] = []
+    for streams in map(_streams, paths):
+        alone = (each for each in recordings if len(each) == len(streams) == 1 and each[0].size == streams[0].size)
+        if partner := next((each for each in alone if abs(each[0].seconds - streams[0].seconds) < SAME_LENGTH), None):
+            partner += streams
+        else:
+            recordings.append(streams)
+    return recordings
+
+
+def pick_frames(
+    streams: Sequence[Stream], most: int | None, advance: Callable[[float], None]
+) -> Iterator[tuple[int, float, list[Image.Image]]]:
+    """The frames to keep: each one's number in the video, its time in seconds, and a picture from every stream."""
+    seconds = streams[0].seconds
+    shortest = seconds / (most or MOST_FRAMES)
+    usual = shortest if most else max(shortest, min(USUAL_SECONDS, seconds / FEWEST_FRAMES))
+    began, opening, best, best_sharpness = 0.0, None, None, -1.0
+    for number, (time, frames) in enumerate(_in_step(streams)):
+        greys = [frame.to_ndarray(width=_GREY_SIDE, height=_GREY_SIDE, format="gray") for frame in frames]
+        grey, waited = Image.fromarray(np.hstack(greys)), time - began + 1e-6
+        if opening is None or (waited >= shortest and _shifted(opening, grey, MOVED if waited >= usual else LEAPT)):
+            if best:
+                yield _upright(*best)
+            began, opening, best_sharpness = time, grey, -1.0
+        if (sharpness := _sharpness(grey)) > best_sharpness:
+            best, best_sharpness = (number, time, frames), sharpness
+        advance(min(time / seconds, 1) if seconds else 0)
+    if best is None:
+        raise InputError(f"{streams[0].path}: it has no frames; copy it from the camera again")
+    yield _upright(*best)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator["av.container.InputContainer"]:
+    import av
+
+    try:
+        with av.open(str(path.resolve()), options={"protocol_whitelist": "file"}, metadata_errors="replace") as video:
+            yield video
+    except av.FFmpegError as error:
+        raise InputError(f"{path}: not a whole video ({error.strerror}); copy it from the camera again") from error
+
+
+def _streams(path: Path) -> list[Stream]:
+    """Those of the largest size; the others are previews."""
+    import av
+
+    with _opened(path) as video:
+        seconds = (video.duration or 0) / av.time_base
+        streams = [
+            Stream(path, index, (each.width, each.height), seconds, 1 / float(each.average_rate or 30))
+            for index, each in enumerate(video.streams.video)
+            if each.codec_context and not each.disposition & av.stream.Disposition.attached_pic
+        ]
+    if not streams:
+        raise InputError(f"{path}: it has no video stream that FFmpeg can decode; export it as H.264 or H.265")
+    width, height = max((stream.size for stream in streams), key=np.prod)
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{path}: {width}x{height} is over the limit of {MAX_PIXELS:,} pixels; export it smaller")
+    return [stream for stream in streams if stream.size == (width, height)]
+
+
+def _decode(stream: Stream) -> Iterator[tuple[float, "av.VideoFrame"]]:
+    """Frames, with their seconds since the first."""
+    with _opened(stream.path) as video:
+        source, start = video.streams.video[stream.index], None
+        source.thread_type = "AUTO"
+        for number, frame in enumerate(video.decode(source)):
+            time = number * stream.period if frame.pts is None else frame.time
+            start = time if start is None else start
+            yield time - start, frame
+
+
+def _in_step(streams: Sequence[Stream]) -> Iterator[tuple[float, list["av.VideoFrame"]]]:
+    """The instants that every stream has a frame for, so that one dropped frame does not put the rest out of step."""
+    decoders, tolerance = [_decode(stream) for stream in streams], streams[0].period / 2
+    heads = [next(decoder, None) for decoder in decoders]
+    while len(present := [head for head in heads if head]) == len(heads):
+        times, frames = zip(*present, strict=True)
+        behind = [index for index, time in enumerate(times) if time < max(times) - tolerance]
+        if not behind:
+            yield times[0], list(frames)
+        for index in behind or range(len(heads)):
+            heads[index] = next(decoders[index], None)
+
+
+def _shifted(before: Image.Image, after: Image.Image, share: float) -> bool:
+    """Whether they differ by more than a shift of about that share of the width would make them, exposure apart."""
+    a, b = (np.asarray(image.reduce(round(share * _GREY_SIDE)), np.float32) for image in (before, after))
+    a, b = a / (a.mean() + 1), b / (b.mean() + 1)
+    return bool(np.abs(a - b).mean() > np.abs(np.gradient(a)).mean())
+
+
+def _sharpness(grey: Image.Image) -> float:
+    """The mean square of the Laplacian, at unit brightness."""
+    g = np.asarray(grey, np.float32)
+    laplacian = g[:-2, 1:-1] + g[2:, 1:-1] + g[1:-1, :-2] + g[1:-1, 2:] - 4 * g[1:-1, 1:-1]
+    return float(np.square(laplacian).mean() / (g.mean() + 1) ** 2)
+
+
+def _upright(number: int, time: float, frames: list["av.VideoFrame"]) -> tuple[int, float, list[Image.Image]]:
+    return number, time, [frame.to_image().rotate(90 * round(frame.rotation / 90), expand=True) for frame in frames]
