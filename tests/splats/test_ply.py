@@ -170,8 +170,3 @@ def test_an_original_3dgs_file_agrees_with_its_splat_twin(shared_data):
     np.testing.assert_allclose(splats.opacities, twin["rgba"][:, 3] / 255, atol=0.01)
     unit = splats.wxyz / np.linalg.norm(splats.wxyz, axis=1, keepdims=True)
     np.testing.assert_allclose(unit, twin["wxyz"] / 128 - 1, atol=0.01)
-
-
-def test_a_compressed_ply_is_recognised(shared_data):
-    with pytest.raises(InputError, match="is a compressed PLY"):
-        read_ply(shared_data / "formats/splats/playcanvas/biker.compressed.ply")

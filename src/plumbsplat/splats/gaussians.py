@@ -64,9 +64,31 @@ class Splats:
         """(N, 3, 3) matrices whose columns are each Gaussian's axes in the world."""
         from scipy.spatial.transform import Rotation  # takes longer to import than most files take to read
 
+        return Rotation.from_quat(self.unit_wxyz, scalar_first=True).as_matrix().astype(np.float32)
+
+    @property
+    def unit_wxyz(self) -> np.ndarray:
+        """(N, 4) the quaternions at unit length, in float64."""
         wxyz = self.wxyz.astype(np.float64)
         wxyz[~wxyz.any(axis=1), 0] = 1
-        return Rotation.from_quat(wxyz, scalar_first=True).as_matrix().astype(np.float32)
+        return wxyz / np.sqrt(np.vecdot(wxyz, wxyz))[:, None]
+
+    @property
+    def degree(self) -> int:
+        """The highest degree of the harmonics that is in use."""
+        return next((d for d in (3, 2, 1) if self.harmonics[:, d * d : (d + 1) ** 2].any()), 0)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """(N,) roughly how much each Gaussian shows: opacity times area, over the median, from 0.01 to 100."""
+        logs = self.log_scales.sum(axis=1) - self.log_scales.min(axis=1) - np.logaddexp(0, -self.opacity_logits)
+        return np.exp(logs.clip(*(np.median(logs) + np.log([0.01, 100]))) - np.median(logs)).astype(np.float32)
+
+    def finite(self) -> Splats:
+        """Without the Gaussians that have a number that is not finite."""
+        arrays = (getattr(self, name) for name in _ROW_SHAPES)
+        kept = np.all([np.isfinite(array).all(axis=tuple(range(1, array.ndim))) for array in arrays], axis=0)
+        return self if kept.all() else self.take(kept)
 
     def take(self, rows: np.ndarray | slice | list[int]) -> Splats:
         """The Gaussians that `rows` selects: indices, an (N,) mask or a slice."""

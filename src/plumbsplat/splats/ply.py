@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from plumbsplat.errors import InputError
+from plumbsplat.splats.compressed_ply import unpack_compressed
 from plumbsplat.splats.gaussians import Splats
 from plumbsplat.splats.ply_table import read_vertices, write_header
 
@@ -63,7 +64,7 @@ def read_points(path: Path) -> np.ndarray:
 
 
 def read_ply(path: str | Path) -> Splats:
-    """Read a 3DGS PLY, binary or text, with harmonics of degree 0 to 3.
+    """Read a 3DGS PLY, binary, text or compressed, with harmonics of degree 0 to 3.
 
     Infinite opacity logits and log scales of -inf are clipped, and other Gaussians that are not finite are
     dropped. Double-precision coordinates far from zero are moved into `origin`.
@@ -73,6 +74,8 @@ def read_ply(path: str | Path) -> Splats:
     """
     path = Path(path)
     vertices, comments = read_vertices(path)
+    if "packed_position" in (vertices.dtype.names or ()):
+        return unpack_compressed(path, vertices)
     origin = stated_origin(path, comments)
     harmonic_names = _harmonic_names(path, vertices.dtype.names or ())
     centre = _far_centre(vertices)
@@ -129,8 +132,6 @@ def stated_origin(path: Path, comments: list[str]) -> np.ndarray:
 
 def _harmonic_names(path: Path, present: tuple[str, ...]) -> list[str]:
     """The colour properties in the order of `Splats.harmonics`, after checking that the file holds Gaussians."""
-    if "packed_position" in present:
-        raise InputError(f"{path} is a compressed PLY; export it again as an uncompressed 3DGS PLY")
     rest = sum(name.startswith("f_rest_") for name in present)
     if rest not in (0, 9, 24, 45):
         raise InputError(f"{path} has {rest} f_rest properties; export it with harmonics of degree 0 to 3")

@@ -33,12 +33,17 @@ class _Element:
         return np.dtype(list(self.types.items()))
 
 
-def read_vertices(path: Path) -> tuple[np.ndarray, list[str]]:
-    """The (N,) structured array of a PLY file's vertices, and its comments. Text is read as float64."""
+def read_vertices(path: Path, name: str = "vertex") -> tuple[np.ndarray, list[str]]:
+    """The (N,) structured array of a PLY file's vertices, and its comments. Text is read as float64.
+
+    Another element may be named instead; it is empty if the file lacks it.
+    """
     try:
         with path.open("rb") as file:
             encoding, elements, comments = _read_header(file)
-            index = [element.name for element in elements].index("vertex")
+            index = next((at for at, element in enumerate(elements) if element.name == name and element.types), None)
+            if index is None:
+                return np.empty(0, []), comments
             read = _read_text if encoding == "ascii" else _read_binary
             return read(file, elements[:index], elements[index]), comments
     except OSError as error:

@@ -1,0 +1,69 @@
+"""Reading a splat file of any format."""
+
+import struct
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import zstandard
+
+from plumbsplat.errors import InputError
+from plumbsplat.splats.gaussians import SH_DC, Splats
+from plumbsplat.splats.packing import logits
+from plumbsplat.splats.ply import read_ply
+from plumbsplat.splats.sog import META, read_sog
+from plumbsplat.splats.spz import read_spz
+
+_DAMAGE = (
+    *(ValueError, LookupError, TypeError, OverflowError, OSError, RuntimeError, SyntaxError),
+    *(struct.error, zlib.error, zipfile.BadZipFile, zstandard.ZstdError),
+)
+
+
+def read_splats(path: str | Path) -> Splats:
+    """A PLY, compressed PLY, SPZ, SOG or `.splat` file, or an unzipped SOG's folder, in the axes of a PLY.
+
+    Gaussians that are not finite are dropped.
+
+    Raises:
+        InputError: if the file is missing, damaged or not a splat file.
+    """
+    path = Path(path)
+    path = path / META if path.is_dir() else path
+    name, read = _READERS.get(path.suffix.lower(), ("PLY", read_ply))
+    try:
+        with np.errstate(all="ignore"):
+            splats = read(path)
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"{error.filename} cannot be read ({error.strerror}); check the path") from error
+    except EOFError as error:
+        raise InputError(f"{path} is cut short: it holds less than its header lists; copy it again") from error
+    except _DAMAGE as error:
+        cause = f"missing: {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        raise InputError(f"{path} is not a valid {name} file ({cause[:120]}); copy or export it again") from error
+    return splats.finite()
+
+
+def _read_splat(path: Path) -> Splats:
+    """32 bytes a Gaussian, with no header."""
+    row = np.dtype([("xyz", "<f4", 3), ("scales", "<f4", 3), ("rgba", "u1", 4), ("wxyz", "u1", 4)])
+    rows = np.frombuffer(path.read_bytes(), row)
+    if not len(rows) or (rows["scales"] < 0).any():
+        raise ValueError("it is not rows of positions, scales, colours and rotations")
+    return Splats(
+        positions=rows["xyz"],
+        log_scales=np.log(rows["scales"].clip(1e-9)),
+        wxyz=rows["wxyz"] / 128 - 1,
+        opacity_logits=logits(rows["rgba"][:, 3] / 255),
+        harmonics=(rows["rgba"][:, None, :3] / 255 - 0.5) / SH_DC,
+    )
+
+
+_READERS: dict[str, tuple[str, Callable[[Path], Splats]]] = {
+    ".spz": ("SPZ", read_spz),
+    ".sog": ("SOG", read_sog),
+    ".json": ("SOG", read_sog),
+    ".splat": (".splat", _read_splat),
+}
