@@ -1,0 +1,108 @@
+"""Whether posed photos show the same things at the same points.
+
+Each point is looked up in thumbnails from which all but middling detail is filtered out: fine detail would not survive
+a pose that is a degree off, and a bright sky over a dark floor matches under any pose.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from plumbsplat.capture import Photo
+from plumbsplat.lidar.scans import evenly_spread, lengths
+from plumbsplat.sensors import Camera
+
+_RUNS, _RUN = 4, 6  # of photos that are near each other in name order, and so probably overlap
+_LONGEST_STRIDE = 5
+_FOCAL, _LEAST_SIDE = 60, 64  # of a thumbnail: a pixel is about a degree
+_FINE, _COARSE = 1.0, 4.0  # pixels: the band of detail that is kept
+_CELL = 4  # pixels: points within one hide each other, and count as one witness
+_MOST_POINTS = 10_000
+_PHOTOS_A_ROOM = 200
+"""A run is compared on the nearest points only: the share of them that this many photos stand for."""
+
+Correction = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class _Thumbnail:
+    camera: Camera
+    detail: np.ndarray  # (H, W) from -1 to 1, or NaN where the pixel is ignored
+
+    @classmethod
+    def of(cls, photo: Photo) -> Self:
+        lens = photo.camera.lens
+        scale = min(1, max(_FOCAL / lens.focal, _LEAST_SIDE / min(lens.width, lens.height)))
+        small = photo.through(lens.resized(round(scale * lens.width), round(scale * lens.height)))
+        rgb, usable = small.read()
+        usable &= small.camera.lens.rays()[1]
+        grey, weight = np.log(rgb.mean(axis=2) + 10), usable.astype(float)
+        fine, coarse = (
+            ndimage.gaussian_filter(grey * weight, sigma) / ndimage.gaussian_filter(weight, sigma).clip(1e-6)
+            for sigma in (_FINE, _COARSE)
+        )
+        return cls(small.camera, np.where(usable, np.tanh((fine - coarse) / 0.05), np.nan))
+
+    def look_up(self, pose: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The detail at each point (N,), and its weight (N,): the root of its share of a cell, or 0 if it is unseen."""
+        pixels, seen = replace(self.camera, world_from_camera=pose).sees(points)
+        index = np.flatnonzero(seen)
+        x, y = pixels[index].astype(int).T
+        cells, ranges = y // _CELL * self.camera.lens.width + x // _CELL, lengths(points[index] - pose[:3, 3])
+        nearest = np.full(self.detail.size, np.inf)
+        np.minimum.at(nearest, cells, ranges)
+        kept = (ranges < 1.3 * nearest[cells]) & np.isfinite(self.detail[y, x])
+        values, weights = np.zeros((2, len(points)))
+        values[index[kept]] = self.detail[y, x][kept]
+        weights[index[kept]] = np.bincount(cells[kept])[cells[kept]] ** -0.5
+        return values, weights
+
+
+class Agreement:
+    """Up to 24 of a capture's photos, to be compared at its `points` (N, 3)."""
+
+    def __init__(self, photos: Sequence[Photo], points: np.ndarray) -> None:
+        self._points, self._share = points, min(1, _PHOTOS_A_ROOM / len(photos))
+        self._runs = [[_Thumbnail.of(photo) for photo in run] for run in _runs(photos)]
+        self.count = sum(map(len, self._runs))
+
+    def score(self, correction: Correction = lambda pose: pose) -> float:
+        """From 0 to 1, with every pose corrected: how well the average photo correlates with its best partner."""
+        total = 0.0
+        for run in self._runs:
+            poses = [correction(thumbnail.camera.world_from_camera) for thumbnail in run]
+            ranges = lengths(self._points - poses[len(poses) // 2][:3, 3])
+            near = self._points[ranges <= np.quantile(ranges, self._share)]
+            total += _correlations(run, poses, near[evenly_spread(len(near), most=_MOST_POINTS)]).sum()
+        return float(total / self.count)
+
+    def score_at_infinity(self) -> float:
+        """What the rotations earn by themselves, as they would with any points that are far enough away."""
+        directions = np.random.default_rng(0).normal(size=(4 * _MOST_POINTS, 3))
+        directions /= lengths(directions)[:, None]
+        turns = [[each.camera.about(each.camera.position).world_from_camera for each in run] for run in self._runs]
+        return sum(_correlations(*pair, directions).sum() for pair in zip(self._runs, turns, strict=True)) / self.count
+
+
+def _correlations(run: Sequence[_Thumbnail], poses: Sequence[np.ndarray], points: np.ndarray) -> np.ndarray:
+    """Of each photo with its best partner, over the points that both see."""
+    looks = [thumbnail.look_up(pose, points) for thumbnail, pose in zip(run, poses, strict=True)]
+    values, weights = np.stack(looks, axis=1)
+    witnesses = (weights @ weights.T).clip(1e-9)
+    means, squares = ((weights * values**power) @ weights.T / witnesses for power in (1, 2))
+    covariance = (weights * values) @ (weights * values).T / witnesses - means * means.T
+    variance = (squares - means**2).clip(1e-3)
+    beyond_chance = covariance / np.sqrt(variance * variance.T) - 2 / np.sqrt(witnesses)
+    np.fill_diagonal(beyond_chance, 0)
+    return beyond_chance.max(axis=1)
+
+
+def _runs(photos: Sequence[Photo]) -> list[Sequence[Photo]]:
+    """A long capture is strided, for frames that are nearly alike agree under any poses."""
+    if len(photos) <= _RUNS * _RUN:
+        return [photos]
+    strided = photos[:: int(np.clip(len(photos) // (2 * _RUNS * _RUN), 1, _LONGEST_STRIDE))]
+    return [strided[start : start + _RUN] for start in evenly_spread(len(strided) - _RUN + 1, most=_RUNS)]

@@ -1,0 +1,126 @@
+"""What a capture holds, what is doubtful about it, and what must stop a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+
+from plumbsplat.capture import Capture, Photo
+from plumbsplat.capture.capture import by_lens
+from plumbsplat.check.poses import check_poses
+from plumbsplat.errors import InputError
+from plumbsplat.lidar import Scans, check_scans
+from plumbsplat.lidar.scans import evenly_spread, thinned
+from plumbsplat.train import Settings
+from plumbsplat.train.plan import gaussian_budget
+
+_MOST_LENSES_SHOWN, _MASKS_READ, _SAMPLED_RETURNS = 6, 8, 100_000
+_PROGRAM, _PHOTO_CAP = 0.6e9, 2e9  # bytes
+_BYTES = {"Gaussian": 3000, "return": 14, "stored pixel": 4, "traced pixel": 250}
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`found` pairs a topic with a line. `warnings` include the capture's and the scans' notes."""
+
+    found: tuple[tuple[str, str], ...]
+    warnings: tuple[str, ...]
+    memory: int
+    """Roughly the most bytes that training will hold."""
+
+    def __str__(self) -> str:
+        return "\n".join([*(f"{topic:<8}{line}" for topic, line in self.found), *(f"Note: {w}" for w in self.warnings)])
+
+
+def check_capture(capture: Capture, scans: Scans | None = None, *, settings: Settings | None = None) -> Findings:
+    """Look over the training half of a `Capture.split`, and its scans, in about a second.
+
+    Raises:
+        InputError: if training could only waste its time, as with inverted poses or scans in another frame.
+    """
+    cameras = [photo.camera for photo in capture.photos]
+    warnings = [*capture.notes, *(scans.notes if scans else ()), *_check_masks(capture.photos)]
+    if len(capture.points):
+        warnings += check_poses(capture.photos, capture.points, named="the sparse points")
+    returns = np.zeros((0, 3))
+    if scans:
+        sample = thinned(scans.sweeps, most=_SAMPLED_RETURNS, rng=np.random.default_rng(0))
+        returns = np.concatenate([sweep.points for sweep in sample])
+        warnings += check_poses(capture.photos, returns, named="the scans")
+        check_scans(scans, cameras, capture.points)
+    elif not len(capture.points):
+        warnings.append("There are neither sparse points nor scans, so nothing can confirm the poses.")
+
+    gaussians = gaussian_budget(cameras, settings or Settings())
+    memory, installed = _memory(capture.photos, scans, gaussians), psutil.virtual_memory().total
+    if memory > installed:
+        warnings.append(f"Training may need {memory / 1e9:.1f} GB, more than there is. --downscale needs less.")
+    unit = " m" if scans or capture.units == "metres" else ", in unknown units"
+    spans = {"cameras": np.array([camera.position for camera in cameras]), "points": capture.points, "scans": returns}
+    found = [
+        ("Photos", _photos_line(capture)),
+        *(("Lens", line) for line in _lens_lines(capture.photos)),
+        ("Points", f"{len(capture.points):,}"),
+        ("Scans", _scans_line(scans)),
+        ("Extent", "; ".join(f"{name} {_extent(points)}" for name, points in spans.items() if len(points)) + unit),
+        ("Memory", f"about {memory / 1e9:.1f} GB of {installed / 1e9:.1f}, for up to {gaussians:,} Gaussians"),
+    ]
+    return Findings(tuple(found), tuple(warnings), memory)
+
+
+def _check_masks(photos: Sequence[Photo]) -> list[str]:
+    masked = [photo for photo in photos if photo.mask_path is not None]
+    kept = []
+    for photo in (masked[index] for index in evenly_spread(len(masked), most=_MASKS_READ)):
+        lens = photo.camera.lens
+        small = lens.resized(min(lens.width, 256), min(lens.height, 256))
+        kept.append(photo.through(small).read()[1].mean())
+    if len(masked) == len(photos) and not any(kept):
+        raise InputError(f"{masked[0].mask_path} and other masks ignore every pixel; make them white where to train")
+    if kept and np.mean(kept) < 0.3:
+        return [f"The masks keep only {np.mean(kept):.0%} of the pixels. Black is ignored: are they inverted?"]
+    return []
+
+
+def _memory(photos: Sequence[Photo], scans: Scans | None, gaussians: int) -> int:
+    pixels = [photo.camera.lens.width * photo.camera.lens.height for photo in photos]
+    stored = min(_BYTES["stored pixel"] * sum(pixels), _PHOTO_CAP)
+    scene = _BYTES["Gaussian"] * gaussians + _BYTES["return"] * (scans.count if scans else 0)
+    return int(_PROGRAM + stored + _BYTES["traced pixel"] * max(pixels) + scene)
+
+
+def _photos_line(capture: Capture) -> str:
+    photos = capture.photos
+    stops, masked = len({photo.frame for photo in photos}), sum(photo.mask_path is not None for photo in photos)
+    parts = [f"{len(photos):,}" + (f" from {stops:,} stops of a rig" if stops < len(photos) else "")]
+    parts.append(f"{masked:,} with masks" if masked else "no masks")
+    if times := [photo.time for photo in photos if photo.time is not None]:
+        parts.append(f"over {max(times) - min(times):.1f} s")
+    if capture.readout:
+        parts.append(f"read out in {1000 * capture.readout:g} ms")
+    return ", ".join(parts)
+
+
+def _lens_lines(photos: Sequence[Photo]) -> list[str]:
+    groups = list(by_lens(photos).items())
+    lines = [
+        f"{lens.model} {lens.width}x{lens.height}, usable to {lens.usable_degrees:.1f}° off axis"
+        + (f", image circle of radius {lens.circle.radius:.0f} px" if lens.circle else "")
+        + f": {len(own):,} photos, such as {own[0].camera.name}"
+        for lens, own in groups[:_MOST_LENSES_SHOWN]
+    ]
+    return lines + ([f"and {len(groups) - len(lines):,} more"] if len(groups) > len(lines) else [])
+
+
+def _scans_line(scans: Scans | None) -> str:
+    if not scans:
+        return "none"
+    count = sum(not sweep.continues for sweep in scans.sweeps)
+    return f"{count:,}, with {scans.count:,} returns and {100 * scans.noise:.1f} cm of range noise"
+
+
+def _extent(points: np.ndarray) -> str:
+    """Without the outermost hundredth on each side, which may be strays."""
+    low, high = np.quantile(points, [0.01, 0.99], axis=0, method="nearest")
+    return " x ".join(f"{side:,.{1 if side >= 1 else 2}f}" for side in high - low)
