@@ -1,6 +1,6 @@
 """Niantic's SPZ. Versions 2 to 4 are read; version 3, which every reader knows, is written.
 
-A file's axes are right, up and back, unless it says otherwise. Here they are a PLY's: right, down and forward.
+A file's axes are right, up and back, unless it says otherwise. It is read into a PLY's: right, down and forward.
 """
 
 import gzip
@@ -28,11 +28,10 @@ _HARMONIC_STEP = 8
 
 
 def spz_bytes(splats: Splats) -> bytes:
-    """A whole file. Positions are stored as they are, without `origin`."""
-    splats = turned(splats, _ply_from("RUB").T)
+    """A whole file, for Gaussians that have y up already. Positions are stored without `origin`."""
     bits = _fractional_bits(splats)
     fixed = np.rint(splats.positions * 2.0**bits).astype("<i4").reshape(-1, 3, 1).view(np.uint8)[..., :3]
-    largest, others = smallest_three(splats.wxyz[:, [1, 2, 3, 0]])
+    largest, others = smallest_three(splats.unit_wxyz[:, [1, 2, 3, 0]])
     fields = np.rint(511 * np.abs(others)).clip(0, 511).astype(np.uint32) | (others < 0) << np.uint32(9)
     parts = [
         _HEADER.pack(b"NGSP", 3, len(splats), splats.degree, bits, _ANTIALIASED, 0),
@@ -46,10 +45,6 @@ def spz_bytes(splats: Splats) -> bytes:
     # These bytes have no repeats worth searching for: coding runs alone is smaller, and several times faster.
     deflate = zlib.compressobj(wbits=31, memLevel=9, strategy=zlib.Z_RLE)
     return b"".join(map(deflate.compress, parts)) + deflate.flush()
-
-
-def write_spz(path: Path, splats: Splats) -> None:
-    path.write_bytes(spz_bytes(splats))
 
 
 def read_spz(path: Path) -> Splats:

@@ -1,0 +1,157 @@
+"""A surface as overlapping boxes, for simulators that collide only convex shapes.
+
+Each box has its top on a flat patch of the surface and its body behind it. It grows until it would run off the
+surface or touch *air*: the points one tolerance in front of the surface. So boxes cannot close a doorway, the open
+meshes of real scans need no inside, and a floor is a few slabs too thick to fall through.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from plumbsplat.export.surface import area_vectors, sample
+from plumbsplat.mesh import Mesh
+from plumbsplat.points import cell_keys, one_per_cell
+
+# Lengths are in tolerances.
+SPACING = 1.5
+"""Between samples of the surface."""
+_BALL = 2.5  # a pit or crack that a ball of this radius cannot enter holds no air
+_CELL, _HOLE_CELLS = 3, 5  # holes in the mesh narrower than this many cells are bridged
+_REACHES = (8, 24, 72)
+_DEPTHS = (15, 4)  # the first is the most; the next is settled for where that would halve a box
+_FEWEST_NEW_SAMPLES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    centre: np.ndarray
+    axes: np.ndarray
+    """(3, 3), as rows. The last faces the air."""
+    half_sizes: np.ndarray
+
+
+def fit_boxes(mesh: Mesh, tolerance: float) -> tuple[list[Box], float]:
+    """Boxes for a mesh with z up, and the share of its reachable surface that is within `tolerance` of one."""
+    surface = _Surface(mesh, tolerance)
+    bare, boxes = surface.reachable.copy(), []
+    tried = np.zeros_like(bare)
+    for seed in surface.flattest_first():
+        if not bare[seed] or tried[seed]:
+            continue
+        box, near = surface.grow(seed)
+        offsets = np.abs((surface.points[near] - box.centre) @ box.axes.T) - box.half_sizes
+        covered = near[np.linalg.norm(offsets.clip(0), axis=1) < 1]
+        tried[covered] = True
+        if np.count_nonzero(bare[covered]) >= _FEWEST_NEW_SAMPLES:
+            bare[covered] = False
+            boxes.append(Box(box.centre * tolerance, box.axes, box.half_sizes * tolerance))
+    return boxes, 1 - bare.sum() / max(surface.reachable.sum(), 1)
+
+
+class _Surface:
+    """Evenly spaced samples with their normals and their air, measured in tolerances."""
+
+    def __init__(self, mesh: Mesh, tolerance: float) -> None:
+        vectors = area_vectors(mesh)
+        points, faces = sample(mesh, int(4 * np.linalg.norm(vectors, axis=1).sum() / (SPACING * tolerance) ** 2) + 1)
+        kept = one_per_cell(points / tolerance, np.full(len(points), SPACING))
+        self.points, normals = points[kept] / tolerance, _unit(vectors[faces[kept]])
+        self.tree = KDTree(self.points, balanced_tree=False)
+        around = normals[self.tree.query(self.points, list(range(1, min(8, len(kept)) + 1)), workers=-1)[1]]
+        self.normals = _unit(np.sum(around * (np.vecdot(around, normals[:, None]) > -0.3)[..., None], axis=1))
+        self.air = self.points + self.normals
+        clearance = self.tree.query(self.points + _BALL * self.normals, distance_upper_bound=_BALL, workers=-1)[0]
+        self.reachable = clearance > 0.8 * _BALL
+        heading = np.angle(np.sum((self.normals[:, 0] + 1j * self.normals[:, 1]) ** 4)) / 4
+        self.along_walls = np.array([np.cos(heading), np.sin(heading), 0])
+
+    def flattest_first(self) -> np.ndarray:
+        cells = np.unique(cell_keys(self.points, np.full(len(self.points), 2.0 * _REACHES[0])), return_inverse=True)[1]
+        means = np.column_stack([np.bincount(cells, axis) / (np.bincount(cells) + 4) for axis in self.normals.T])
+        return np.argsort(-np.vecdot(means[cells], self.normals))
+
+    def grow(self, seed: int) -> tuple[Box, np.ndarray]:
+        """A box under one sample, and the samples near it. Each wider look starts from the last one's plane."""
+        anchor, normal = self.points[seed], self.normals[seed]
+        patch = np.array(self.tree.query_ball_point(anchor, 2 * SPACING))
+        best = None
+        for reach in _REACHES:
+            anchor, normal = self._plane(patch, anchor, normal)
+            near = np.array(self.tree.query_ball_point(anchor, np.hypot(2**0.5 * reach, _DEPTHS[0]) + 2), int)
+            box, patch = self._box(near, anchor, normal, reach)
+            if best is None or np.prod(box.half_sizes[:2]) > np.prod(best[0].half_sizes[:2]):
+                best = box, near
+            if box.half_sizes[:2].max() < 0.6 * reach:
+                break
+        assert best is not None
+        return best
+
+    def _plane(self, patch: np.ndarray, anchor: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The anchor moved onto the patch, and the patch's normal."""
+        patch = patch[self.normals[patch] @ normal > 0.7]
+        if len(patch) < 3:
+            return anchor, normal
+        centre = self.points[patch].mean(axis=0)
+        offsets = self.points[patch] - centre
+        # The samples' own normals settle what their spread leaves open, as along a pole.
+        facing = _unit(self.normals[patch].sum(axis=0))
+        fitted = np.linalg.eigh(offsets.T @ offsets / len(patch) - 2 * np.outer(facing, facing))[1][:, 0]
+        fitted *= np.copysign(1, fitted @ normal)
+        return anchor - np.clip((anchor - centre) @ fitted, -0.9, 0.9) * fitted, fitted
+
+    def _box(self, near: np.ndarray, anchor: np.ndarray, normal: np.ndarray, reach: int) -> tuple[Box, np.ndarray]:
+        """A large box within `reach` of the anchor, and the samples on its top."""
+        x, y, z = normal
+        along = self.along_walls if abs(z) > 0.9 else np.array([-y, x, 0])
+        along = _unit(along - (along @ normal) * normal)
+        axes = np.array([along, np.cross(normal, along), normal])
+        local = (self.points[near] - anchor) @ axes.T
+        on_top = (np.abs(local[:, 2]) < 1) & (np.abs(local[:, :2]) < reach).all(axis=1)
+        top = local[on_top, :2]
+        air = (self.air[near[self.reachable[near]]] - anchor) @ axes.T
+        air = air[(air[:, 2] < 0) & (air[:, 2] > -_DEPTHS[0] - 1)]
+        bounds = np.array([top.min(axis=0, initial=0) - SPACING / 2, top.max(axis=0, initial=0) + SPACING / 2])
+        bounds = _carve(bounds, np.concatenate([air[air[:, 2] > -1, :2], _holes(top, reach)]))
+        air = air[_inside(air[:, :2], bounds)]
+        for depth in _DEPTHS:
+            smaller = _carve(bounds, air[air[:, 2] > -depth - 1, :2])
+            if np.prod(smaller[1] - smaller[0]) > np.prod(bounds[1] - bounds[0]) / 2:
+                bounds = smaller
+                break
+        depth = max(-air[_inside(air[:, :2], bounds), 2].max(initial=-_DEPTHS[0] - 1) - 1, 0.5)
+        half_sizes = np.append(np.maximum(bounds[1] - bounds[0], 0.5), depth) / 2
+        centre = anchor + np.append(bounds.mean(axis=0), -depth / 2) @ axes
+        return Box(centre, axes, half_sizes), near[on_top][_inside(top, bounds)]
+
+
+def _holes(points: np.ndarray, reach: int) -> np.ndarray:
+    """(N, 2): the cells within `reach` that are empty, and not in a narrow gap."""
+    middle = reach // _CELL + _HOLE_CELLS
+    filled = np.zeros((2 * middle + 1,) * 2, bool)
+    filled[*(np.rint(points / _CELL).astype(int) + middle).T] = filled[middle, middle] = True
+    closed = ndimage.minimum_filter(ndimage.maximum_filter(filled, _HOLE_CELLS), _HOLE_CELLS)
+    return (np.argwhere(~closed) - middle) * float(_CELL)
+
+
+def _carve(bounds: np.ndarray, obstacles: np.ndarray) -> np.ndarray:
+    """A rectangle (2, 2) about zero, cut back until it holds none of the obstacles (N, 2), the nearest first."""
+    bounds = bounds.copy()
+    obstacles = obstacles[np.argsort(np.vecdot(obstacles, obstacles))]
+    while len(obstacles := obstacles[_inside(obstacles, bounds)]):
+        nearest = obstacles[0]
+        lost = np.where(nearest > 0, bounds[1] - nearest, nearest - bounds[0]) / (bounds[1] - bounds[0])
+        axis = lost.argmin()
+        bounds[int(nearest[axis] > 0), axis] = nearest[axis]
+    return bounds
+
+
+def _inside(points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    x, y = points.T
+    return (x > bounds[0, 0]) & (x < bounds[1, 0]) & (y > bounds[0, 1]) & (y < bounds[1, 1])
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.sqrt(np.vecdot(vectors, vectors, dtype=np.float64) + 1e-300)[..., None]

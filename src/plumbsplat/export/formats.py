@@ -1,0 +1,100 @@
+"""Which writer a file name asks for, and writing without losing what was there."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from plumbsplat.errors import InputError
+from plumbsplat.export.gltf import write_mesh_glb, write_splats_glb
+from plumbsplat.export.mjcf import companions, write_mjcf
+from plumbsplat.export.page import write_page
+from plumbsplat.export.source import Source
+from plumbsplat.export.usd import write_usdz
+from plumbsplat.files import replacing
+from plumbsplat.splats import write_ply
+from plumbsplat.splats.sog import write_sog
+from plumbsplat.splats.spz import spz_bytes
+
+_FORMATS = {
+    ".spz": ("y up", ["splats"]),
+    ".sog": ("y down", ["splats"]),
+    ".ply": ("y down", ["splats"]),
+    ".glb": ("y up", ["splats", "mesh"]),
+    ".html": ("y up", ["splats"]),
+    ".usdz": ("z up", ["splats", "mesh"]),
+    ".xml": ("z up", ["mesh"]),
+}
+"""By suffix: the axes, and what it can hold."""
+_SIMULATORS = (".usdz", ".xml")
+
+
+@dataclass(frozen=True, eq=False)
+class Exported:
+    files: list[Path]
+    file_from_world: np.ndarray
+    """(4, 4): the similarity that took the input's coordinates to the file's."""
+    summary: str
+
+
+def export_scene(
+    scene: str | Path,
+    out: str | Path,
+    *,
+    what: str | None = None,
+    tolerance: float | None = None,
+    overwrite: bool = False,
+) -> Exported:
+    """Write a run folder or a splat file in the format that `out`'s suffix names: upright, and in metres if known.
+
+    `what` is "splats" or "mesh", and `tolerance` is a collider's error in metres.
+    """
+    out, suffix = Path(out), Path(out).suffix.lower()
+    _check_request(out, what, tolerance)
+    files = [out, *(companions(out) if suffix == ".xml" else [])]
+    for file in files:
+        if file.is_dir() or (file.exists() and not overwrite):
+            raise InputError(f"{file} exists; choose another name" + ("" if file.is_dir() else ", or give --overwrite"))
+    source = Source(Path(scene), _FORMATS[suffix][0])
+    if source.units != "metres" and suffix in _SIMULATORS:
+        raise InputError(f"{scene} is unscaled, and a simulator needs metres; give one length with `plumbsplat scale`")
+    if source.is_run and suffix == ".ply" and out.exists() and out.parent.samefile(source.path):
+        raise InputError(f"{out} may be part of the run, whose other files would not turn with it; choose another name")
+
+    said = None
+    with ExitStack() as whole:
+        paths = [whole.enter_context(replacing(file)) for file in files]
+        match suffix:
+            case ".spz":
+                paths[0].write_bytes(spz_bytes(source.splats()))
+            case ".sog":
+                write_sog(paths[0], source.splats(), {"plumbsplat": source.provenance})
+            case ".ply":
+                write_ply(paths[0], source.splats())
+            case ".glb":
+                (write_mesh_glb if what == "mesh" else write_splats_glb)(paths[0], source)
+            case ".html":
+                write_page(paths[0], source)
+            case ".usdz":
+                said = write_usdz(paths[0], source, what=what, tolerance=tolerance)
+            case ".xml":
+                said = write_mjcf(paths, source, named=out, tolerance=tolerance)
+    facts = [f"{sum(file.stat().st_size for file in files) / 1e6:.1f} MB", source.axes, source.units, said]
+    if (origin := source.run.splats.origin).any():
+        facts.append("its zero is the input's {} {} {}".format(*origin.tolist()))
+    return Exported(files, source.file_from_world, "; ".join(filter(None, facts)))
+
+
+def _check_request(out: Path, what: str | None, tolerance: float | None) -> None:
+    if (suffix := out.suffix.lower()) not in _FORMATS:
+        raise InputError(f"{out} names no format; end it in one of {', '.join(_FORMATS)}")
+    if what not in (None, "splats", "mesh"):
+        raise InputError(f"--what is {what!r}; give splats or mesh")
+    if what and what not in _FORMATS[suffix][1]:
+        able = ", ".join(other for other, (_, holds) in _FORMATS.items() if what in holds)
+        raise InputError(f"{out} cannot hold the {what}; end it in one of {able}")
+    if tolerance is not None and (suffix not in _SIMULATORS or what == "splats"):
+        raise InputError(f"{out} gets no collider, so --tolerance does nothing; leave it out")
+    if tolerance is not None and not 0.001 <= tolerance <= 1:
+        raise InputError(f"--tolerance is {tolerance:g}; give it in metres, from 0.001 to 1")

@@ -1,0 +1,109 @@
+"""Binary glTF: splats by `KHR_gaussian_splatting`, and a mesh by `KHR_draco_mesh_compression`."""
+
+import json
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plumbsplat.errors import InputError
+from plumbsplat.export.colour import linear
+from plumbsplat.export.source import Source
+from plumbsplat.extras import require
+from plumbsplat.splats import SH_DC
+from plumbsplat.splats.packing import to_bytes
+
+_SPLATTING, _DRACO, _UNLIT = "KHR_gaussian_splatting", "KHR_draco_mesh_compression", "KHR_materials_unlit"
+_COMPONENTS = {"uint8": 5121, "uint16": 5123, "uint32": 5125, "float32": 5126}
+_POINTS, _VERTEX_BUFFER = 0, 34962
+_STEPS_PER_EDGE = 64
+
+
+def write_splats_glb(path: Path, source: Source) -> None:
+    splats = source.splats()
+    plain = np.column_stack([linear(SH_DC * splats.harmonics[:, 0] + 0.5), splats.opacities])
+    arrays = {
+        "POSITION": splats.positions,
+        "COLOR_0": to_bytes(255 * plain),  # for viewers that draw only points
+        f"{_SPLATTING}:ROTATION": splats.wxyz[:, [1, 2, 3, 0]],
+        f"{_SPLATTING}:SCALE": splats.scales,
+        f"{_SPLATTING}:OPACITY": splats.opacities,
+    }
+    for degree in range(splats.degree + 1):
+        for order in range(2 * degree + 1):
+            arrays[f"{_SPLATTING}:SH_DEGREE_{degree}_COEF_{order}"] = splats.harmonics[:, degree**2 + order]
+    accessors = [_accessor(array, name) | {"bufferView": at} for at, (name, array) in enumerate(arrays.items())]
+    primitive = {
+        "mode": _POINTS,
+        "attributes": {name: at for at, name in enumerate(arrays)},
+        "extensions": {_SPLATTING: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
+    }
+    fields = {"accessors": accessors, "extensionsUsed": [_SPLATTING]}
+    _write(path, source, primitive, fields, list(arrays.values()), {"target": _VERTEX_BUFFER})
+
+
+def write_mesh_glb(path: Path, source: Source) -> None:
+    require("DracoPy", extra="export", to="write a compressed mesh")
+    import DracoPy
+
+    mesh = source.mesh()
+    edge = np.median(np.linalg.norm(mesh.vertices[mesh.faces[:, 0]] - mesh.vertices[mesh.faces[:, 1]], axis=1))
+    bits = int(np.clip(np.log2(_STEPS_PER_EDGE * np.ptp(mesh.vertices, axis=0).max() / max(edge, 1e-30)), 14, 24))
+    colours = np.rint(65535 * linear(mesh.colours / 255)).astype(np.uint16)  # bytes of light would band in the dark
+    packed = DracoPy.encode(mesh.vertices, mesh.faces, bits, compression_level=7, generic_attributes={1: colours})
+    decoded = DracoPy.decode(packed)  # the accessors describe this, and Draco splits and drops vertices
+    ids = {"POSITION": next(a["unique_id"] for a in decoded.attributes if a["unique_id"] != 1), "COLOR_0": 1}
+    primitive = {
+        "attributes": {"POSITION": 0, "COLOR_0": 1},
+        "indices": 2,
+        "material": 0,
+        "extensions": {_DRACO: {"bufferView": 0, "attributes": ids}},
+    }
+    fields = {
+        "accessors": [
+            _accessor(np.asarray(decoded.points, np.float32), "POSITION"),
+            _accessor(colours, "COLOR_0") | {"count": len(decoded.points)},
+            _accessor(np.asarray(decoded.faces, np.uint32).ravel(), "indices"),
+        ],
+        "materials": [{"pbrMetallicRoughness": {"metallicFactor": 0}, "extensions": {_UNLIT: {}}}],
+        "extensionsUsed": [_DRACO, _UNLIT],
+        "extensionsRequired": [_DRACO],
+    }
+    _write(path, source, primitive, fields, [np.frombuffer(packed, np.uint8)], {})
+
+
+def _accessor(array: np.ndarray, name: str) -> dict[str, Any]:
+    kind = f"VEC{array.shape[1]}" if array.ndim > 1 else "SCALAR"
+    accessor = {"componentType": _COMPONENTS[array.dtype.name], "type": kind, "count": len(array)}
+    if name == "POSITION":
+        return accessor | {"min": array.min(axis=0).tolist(), "max": array.max(axis=0).tolist()}
+    return accessor | {"normalized": name == "COLOR_0"}
+
+
+def _write(
+    path: Path, source: Source, primitive: dict, fields: dict, arrays: list[np.ndarray], view_fields: dict
+) -> None:
+    """One primitive, with a buffer view for each array."""
+    starts = np.cumsum([0] + [array.nbytes + -array.nbytes % 4 for array in arrays]).tolist()
+    document = fields | {
+        "asset": {"version": "2.0", "generator": "plumbsplat", "extras": {"plumbsplat": source.provenance}},
+        "scene": 0,
+        "scenes": [{"nodes": [0]}],
+        "nodes": [{"name": source.name, "mesh": 0}],
+        "meshes": [{"primitives": [primitive]}],
+        "buffers": [{"byteLength": starts[-1]}],
+        "bufferViews": [
+            view_fields | {"buffer": 0, "byteOffset": start, "byteLength": array.nbytes}
+            for start, array in zip(starts, arrays, strict=False)
+        ],
+    }
+    text = json.dumps(document).encode()
+    text += b" " * (-len(text) % 4)
+    if (size := 28 + len(text) + starts[-1]) >= 1 << 32:
+        raise InputError(f"{source.path} is too large for a GLB, which holds 4 GB; export it as .spz or .sog")
+    with path.open("wb") as file:
+        file.write(struct.pack("<4sIII4s", b"glTF", 2, size, len(text), b"JSON") + text)
+        file.write(struct.pack("<I4s", starts[-1], b"BIN"))
+        for array in arrays:
+            file.write(array.tobytes() + bytes(-array.nbytes % 4))

@@ -1,0 +1,68 @@
+"""One HTML page that shows the splats, with everything inside it."""
+
+from base64 import b64encode
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from plumbsplat.errors import InputError
+from plumbsplat.export.source import Source
+from plumbsplat.scene import Scene
+from plumbsplat.sensors import Camera, make_lens
+from plumbsplat.splats.packing import to_bytes
+from plumbsplat.splats.spz import spz_bytes
+
+MOST_GAUSSIANS = 8_000_000
+"""Beyond it, the page nears the longest string that a browser holds."""
+_MOST_STOPS = 200
+_SKY = 512, 256
+_PAGE_FROM_CAMERA = np.diag([1.0, -1, -1])
+
+
+def write_page(path: Path, source: Source) -> None:
+    """The page works with y up, as the SPZ file in it does."""
+    if len(source.run.splats) > MOST_GAUSSIANS:
+        raise InputError(f"{source.path} has over {MOST_GAUSSIANS:,} Gaussians, too many for a page; export a .sog")
+    splats = source.splats()
+    low, middle, high = np.percentile(splats.positions, [5, 50, 95], axis=0)
+    size = max(float(np.linalg.norm(high - low)), 6 * float(np.median(splats.scales)))
+    outside = {"eye": (middle + size * np.array([0, 0.3, 1])).tolist(), "forward": [0, -0.3, -1], "pivot": size}
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("plumbsplat.export", "."), autoescape=True)
+    page = environment.get_template("page.html").render(
+        name=source.name,
+        count=f"{len(splats):,}",
+        settings={"size": size, "stops": _stops(source) or [outside], "plumbsplat": source.provenance},
+        sky=b64encode(_sky(source)).decode(),
+        spz=b64encode(spz_bytes(splats)).decode(),
+    )
+    path.write_text(page, encoding="utf-8")
+
+
+def _stops(source: Source) -> list[dict]:
+    """Where photos were taken."""
+    cameras, matrix = source.run.views.cameras, source.file_from_world
+    return [
+        {
+            "eye": (matrix[:3] @ [*camera.position, 1]).tolist(),
+            "forward": (matrix[:3, :3] @ camera.rotation[:, 2]).tolist(),
+            "pivot": 0,
+        }
+        for camera in cameras[:: len(cameras) // _MOST_STOPS + 1]
+    ]
+
+
+def _sky(source: Source) -> bytes:
+    """The background as a JPEG panorama, with the page's -z in the middle."""
+    colour = np.zeros((1, 1, 3))
+    if source.is_run:
+        turn = source.file_from_world[:3, :3]
+        pose = np.eye(4)
+        pose[:3, :3] = turn.T @ _PAGE_FROM_CAMERA / np.linalg.norm(turn[0])
+        empty = Scene(replace(source.run.splats.take([]), origin=np.zeros(3)), source.run.appearance)
+        colour = empty.render(Camera("sky", make_lens("EQUIRECTANGULAR", *_SKY, _SKY), pose)).colour
+    Image.fromarray(to_bytes(255 * colour)).save(file := BytesIO(), "jpeg", quality=92)
+    return file.getvalue()

@@ -1,0 +1,84 @@
+"""A run or a splat file, stood upright in a format's axes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plumbsplat.errors import InputError
+from plumbsplat.mesh import Mesh
+from plumbsplat.placement import Placement, read_placement
+from plumbsplat.render import spatial_order
+from plumbsplat.run_folder import MESH, Run, read_run
+from plumbsplat.splats import Splats, read_splats, turned
+from plumbsplat.splats.sog import META
+
+AXES = {
+    "z up": np.eye(3),
+    "y up": np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]]),
+    "y down": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]]),
+}
+"""Each from z up, by a turn about x."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What is handed to a writer. The run's origin becomes zero, so that float32 holds map coordinates."""
+
+    path: Path
+    axes: str
+
+    @property
+    def is_run(self) -> bool:
+        return self.path.is_dir() and not (self.path / META).exists()
+
+    @property
+    def name(self) -> str:
+        """For titles. Characters that XML and USD cannot hold are left out."""
+        return "".join(filter(str.isprintable, self.path.resolve().name if self.path.is_dir() else self.path.stem))
+
+    @cached_property
+    def run(self) -> Run:
+        return read_run(self.path) if self.is_run else Run(read_splats(self.path))
+
+    @cached_property
+    def placement(self) -> Placement:
+        return read_placement(self.path, self.run)
+
+    @cached_property
+    def file_from_world(self) -> np.ndarray:
+        """(4, 4), a similarity from the input's own coordinates."""
+        matrix = self.placement.upright_from_world()
+        matrix[:3, :3] = AXES[self.axes] @ matrix[:3, :3]
+        matrix[:3, 3] -= matrix[:3, :3] @ self.run.splats.origin
+        return matrix
+
+    @property
+    def units(self) -> str:
+        return "unscaled" if self.placement.metres_per_unit is None else "metres"
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """For a file's own metadata: how to get back to the input's coordinates."""
+        return {"version": 1, "units": self.units, "file_from_world": self.file_from_world.tolist()}
+
+    def splats(self) -> Splats:
+        """With neighbours next to each other, which compresses best."""
+        splats = self.run.splats
+        if not len(splats):
+            raise InputError(f"{self.path} holds no Gaussians; there is nothing to export")
+        ordered = replace(splats.take(spatial_order(splats.positions)), origin=np.zeros(3))
+        return turned(ordered, self.file_from_world[:3, :3])
+
+    def mesh(self) -> Mesh:
+        if not self.is_run:
+            raise InputError(f"{self.path} is a splat file, which has no mesh; give a run folder")
+        if not (self.path / MESH).exists():
+            raise InputError(f"{self.path} has no {MESH}; make it with `plumbsplat mesh`, or export the splats alone")
+        mesh = Mesh.read(self.path / MESH)
+        if not len(mesh.faces):
+            raise InputError(f"{self.path / MESH} has no triangles; train for longer, or export the splats alone")
+        vertices = (mesh.vertices + (mesh.origin - self.run.splats.origin)) @ self.file_from_world[:3, :3].T
+        return replace(mesh, vertices=vertices.astype(np.float32), origin=np.zeros(3))

@@ -1,0 +1,94 @@
+"""Sampling a mesh, simplifying it, and measuring what that changed."""
+
+from dataclasses import replace
+
+import numpy as np
+import trimesh
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from plumbsplat.extras import require
+from plumbsplat.mesh import Mesh
+
+MOST_TRIANGLES = 200_000
+SPECK = 0.1
+"""Metres. Loose parts that fit in a cube this wide are floaters, not obstacles."""
+_PROBES, _SITES, _CANDIDATES = 20_000, 300_000, 8
+
+
+def area_vectors(mesh: Mesh) -> np.ndarray:
+    """(F, 3): each face's normal times its area."""
+    a, b, c = mesh.vertices[mesh.faces.T]
+    return np.cross(b - a, c - a) / 2
+
+
+def sample(mesh: Mesh, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points (count, 3) spread evenly by area, and their faces (count,)."""
+    totals = np.cumsum(np.linalg.norm(area_vectors(mesh), axis=1), dtype=np.float64)
+    faces = np.searchsorted(totals, (np.arange(count) + 0.5) * (totals[-1] / count))
+    shares = np.random.default_rng(0).dirichlet(np.ones(3), count)
+    return np.einsum("nk,nki->ni", shares, mesh.vertices[mesh.faces[faces]]), faces
+
+
+def without_specks(mesh: Mesh) -> Mesh:
+    """Unless that leaves nothing."""
+    starts, ends = mesh.faces[:, :2].ravel(), mesh.faces[:, 1:].ravel()
+    count, parts = connected_components(
+        coo_array((np.ones(len(starts), bool), (starts, ends)), (len(mesh.vertices),) * 2), directed=False
+    )
+    low, high = np.full((count, 3), np.inf, np.float32), np.full((count, 3), -np.inf, np.float32)
+    np.minimum.at(low, parts, mesh.vertices)
+    np.maximum.at(high, parts, mesh.vertices)
+    kept = ((high - low).max(axis=1) > SPECK)[parts[mesh.faces[:, 0]]]
+    return replace(mesh, faces=mesh.faces[kept]) if kept.any() else mesh
+
+
+def simplified(mesh: Mesh, triangles: int) -> Mesh:
+    """With about that many triangles at most, by collapsing edges. A vertex takes the nearest old one's colour."""
+    require("fast_simplification", extra="export", to="simplify a mesh")
+    from fast_simplification import simplify
+
+    if len(mesh.faces) <= triangles:
+        return mesh
+    vertices, faces = simplify(mesh.vertices, mesh.faces, target_count=triangles)
+    nearest = KDTree(mesh.vertices, balanced_tree=False).query(vertices, workers=-1)[1]
+    return Mesh(vertices.astype(np.float32), faces, mesh.colours[nearest], mesh.origin)
+
+
+def simplified_to(mesh: Mesh, tolerance: float) -> tuple[Mesh, float]:
+    """Halved for as long as 99% of either surface stays within `tolerance` of the other, and that distance.
+
+    It is larger only if `MOST_TRIANGLES` are too few.
+    """
+    original = _Gauge(mesh)
+
+    def error(other: Mesh) -> float:
+        gauge = _Gauge(other)
+        return max(original.distance_from(gauge), gauge.distance_from(original))
+
+    best = simplified(mesh, MOST_TRIANGLES)
+    reached = 0.0 if best is mesh else error(best)
+    while reached <= tolerance and 100 < len(best.faces):
+        coarser = simplified(best, len(best.faces) // 2)
+        if not 0 < len(coarser.faces) < 0.9 * len(best.faces) or (worse := error(coarser)) > tolerance:
+            break
+        best, reached = coarser, worse
+    return best, reached
+
+
+class _Gauge:
+    """Distances to a mesh, by way of the faces of the nearest points on it. They err on the long side."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self.mesh = mesh
+        sites, self.faces = sample(mesh, max(_SITES, len(mesh.faces)))
+        self.tree, self.probes = KDTree(sites, balanced_tree=False), sites[:: len(sites) // _PROBES]
+
+    def distance_from(self, other: "_Gauge") -> float:
+        """That 99% of the other is within."""
+        faces = self.faces[self.tree.query(other.probes, _CANDIDATES, workers=-1)[1].ravel()]
+        probes = np.repeat(other.probes, _CANDIDATES, axis=0)
+        closest = trimesh.triangles.closest_point(self.mesh.vertices[self.mesh.faces[faces]], probes)
+        distances = np.nanmin(np.linalg.norm(closest - probes, axis=1).reshape(-1, _CANDIDATES), axis=1)
+        return float(np.nanpercentile(distances, 99))
