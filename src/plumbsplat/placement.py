@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ from plumbsplat.capture.checks import VERSION, json_document, read_up
 from plumbsplat.errors import InputError
 from plumbsplat.files import replacing
 from plumbsplat.points import fit_planes
+from plumbsplat.sensors import Camera
 
 if TYPE_CHECKING:
     from plumbsplat.run_folder import Run
@@ -32,27 +34,34 @@ class Placement:
     up: np.ndarray
     """(3,), a unit vector in the input's frame."""
 
+    @property
+    def turn(self) -> np.ndarray:
+        """(3, 3): the least rotation that takes `up` to z."""
+        return Rotation.align_vectors([0, 0, 1], self.up)[0].as_matrix()
+
     def upright_from_world(self) -> np.ndarray:
-        """(4, 4): the least turn that takes `up` to z, and the scale to metres if it is known. The origin stays."""
+        """(4, 4): the `turn`, and the scale to metres if it is known. The origin stays."""
         similarity = np.eye(4)
-        similarity[:3, :3] = (self.metres_per_unit or 1) * Rotation.align_vectors([0, 0, 1], self.up)[0].as_matrix()
+        similarity[:3, :3] = (self.metres_per_unit or 1) * self.turn
         return similarity
 
-    def format_length(self, units: float) -> str:
+    def format_length(self, units: float, decimals: int = 3) -> str:
         """A length in the scene's units, for people to read."""
-        return (
-            f"{units:.4g} units (unscaled)" if self.metres_per_unit is None else f"{units * self.metres_per_unit:.3f} m"
-        )
+        if self.metres_per_unit is None:
+            return f"{units:.{decimals + 2}g} units"
+        return f"{units * self.metres_per_unit:.{decimals}f} m"
 
 
-def read_placement(path: str | Path, scene: "Run") -> Placement:
+def read_placement(path: str | Path | None, scene: "Run") -> Placement:
     """Of the run folder or splat file at `path`: what the user stored, else what the capture said, else an estimate."""
-    metres_per_unit, up = _stored(placement_file(path))
-    if metres_per_unit is None and scene.views.units == "metres":
-        metres_per_unit = 1.0
-    if up is None:
-        up = estimate_up(scene) if scene.views.up is None else scene.views.up
-    return Placement(metres_per_unit, np.asarray(up, np.float64))
+    metres_per_unit, up = known_placement(path, scene)
+    return Placement(metres_per_unit, estimate_up(scene) if up is None else np.asarray(up, np.float64))
+
+
+def known_placement(path: str | Path | None, scene: "Run") -> tuple[float | None, np.ndarray | None]:
+    """Metres per unit and up, as far as the user or the capture gave them."""
+    metres_per_unit, up = (None, None) if path is None else _stored(placement_file(path))
+    return metres_per_unit or (1.0 if scene.views.units == "metres" else None), scene.views.up if up is None else up
 
 
 def store_placement(path: str | Path, *, metres_per_unit: float | None = None, up: ArrayLike | None = None) -> None:
@@ -64,6 +73,23 @@ def store_placement(path: str | Path, *, metres_per_unit: float | None = None, u
     document = {"version": VERSION, "metres_per_unit": scale, "up": None if direction is None else direction.tolist()}
     with replacing(file) as partial:
         partial.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+
+
+def scale_of(*, metres: float, units: float) -> float:
+    """Metres per unit, from one length in both."""
+    if not (0 < metres < math.inf and 0 < units < math.inf):
+        raise InputError(f"{units:g} units cannot be {metres:g} m; give a positive length between two distinct points")
+    return metres / units
+
+
+def length_between(cameras: Sequence[Camera], *ends: str) -> float:
+    """In the scene's units. Each of the two ends is a photo's name, or a point written X,Y,Z."""
+    places = {camera.name: camera.position for camera in cameras}
+    try:
+        first, second = (places[end] if end in places else np.array(end.split(","), float).reshape(3) for end in ends)
+    except ValueError as error:
+        raise InputError(f"{' or '.join(ends)} is neither a photo of the run nor a point X,Y,Z; correct it") from error
+    return float(np.linalg.norm(second - first))
 
 
 def placement_file(path: str | Path) -> Path:

@@ -1,5 +1,6 @@
 """The `render` command."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -8,35 +9,72 @@ import typer
 from plumbsplat.cli.app import Device, Overwrite, app
 from plumbsplat.errors import InputError
 
+_VIDEO_FPS = 30
+
 
 @app.command()
 def render(
-    scene: Annotated[Path, typer.Argument(help="A run folder or a 3DGS PLY file.")],
-    cameras: Annotated[Path, typer.Option(help="A COLMAP model folder or a cameras.json.")],
-    out: Annotated[Path, typer.Option(help="The folder for <image name>.png.")],
+    scene: Annotated[Path, typer.Argument(help="A run folder or a splat file.")],
+    out: Annotated[Path, typer.Option(help="The folder for <image name>.png, or a video: .mp4, .mkv or .mov.")],
+    cameras: Annotated[Path | None, typer.Option(help="A COLMAP model folder or a cameras.json.")] = None,
+    trajectory: Annotated[Path | None, typer.Option(help="Poses in TUM format, in place of --cameras.")] = None,
+    body: Annotated[bool, typer.Option("--body", help="The trajectory has x forward and z up, not z forward.")] = False,
+    lens: Annotated[str | None, typer.Option(help="pinhole, fisheye, panorama, a photo or a COLMAP camera.")] = None,
+    size: Annotated[tuple[int, int] | None, typer.Option(metavar="WIDTH HEIGHT", help="Of --lens.")] = None,
+    fov: Annotated[float | None, typer.Option(help="Degrees across a pinhole or fisheye --lens.")] = None,
+    fps: Annotated[float | None, typer.Option(help="Frames a second; without it, images are at the poses.")] = None,
     depth: Annotated[bool, typer.Option("--depth", help="Also write <image name>.depth.npy.")] = False,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
-    """Render a scene through any cameras."""
+    """Render a scene through any cameras, or along a trajectory."""
+    if (cameras is None) == (trajectory is None):
+        raise InputError("give either --cameras or --trajectory, to say where to render from")
+    if cameras and (body or (lens is None and (size or fov))):
+        raise InputError("--cameras have their own axes and lenses; leave --body out, and give --lens with its options")
+    if fps is not None and not 0.001 <= fps <= 1000:
+        raise InputError(f"--fps is {fps}; give a rate from 0.001 to 1000")
+    from dataclasses import replace
+
     import numpy as np
 
     from plumbsplat.capture import read_cameras
     from plumbsplat.device import current_device
+    from plumbsplat.lidar import read_trajectory
     from plumbsplat.progress import Reporter
+    from plumbsplat.render import Traced
     from plumbsplat.run_folder import picture_paths, write_picture
     from plumbsplat.scene import load_scene
+    from plumbsplat.simulate.filming import VIDEOS, cameras_along, choose_lens, write_video
 
-    views = read_cameras(cameras)
-    paths = picture_paths(out, views)
-    if not overwrite and (taken := next(filter(Path.exists, paths), None)):
-        raise InputError(f"{taken} exists; choose another folder, or give --overwrite")
+    video = out.suffix.lower() in VIDEOS
+    if video and depth:
+        raise InputError("a video holds no depth; give a folder as --out, or leave --depth out")
+    fps = fps or (_VIDEO_FPS if video else None)
+    views, poses = read_cameras(cameras) if cameras else (), read_trajectory(trajectory) if trajectory else None
     loaded = load_scene(scene, device=device)
-    with Reporter().task(f"Rendering {len(views)} views on {current_device()}") as advance:
-        for done, (camera, path) in enumerate(zip(views, paths, strict=True), 1):
-            traced = loaded.render(camera)
-            write_picture(path, traced.colour)
+    if lens or poses:
+        chosen = choose_lens(lens or "pinhole", loaded.cameras, size=size, degrees=fov)
+        along = cameras_along(poses, chosen, fps=fps, body=body) if poses else ()
+        views = (*along, *(replace(view, lens=chosen) for view in views))
+    if video and len({(view.lens.width, view.lens.height) for view in views}) > 1:
+        raise InputError(f"{cameras}: its images differ in size, and a video's cannot; give them one --lens")
+    paths = [out] if video else picture_paths(out, views)
+    depth_paths = [path.with_suffix(".depth.npy") for path in paths if depth]
+    if not overwrite and (taken := next(filter(Path.exists, paths + depth_paths), None)):
+        raise InputError(f"{taken} exists; choose another --out, or give --overwrite")
+
+    def renders() -> Iterator[Traced]:
+        with Reporter().task(f"Rendering {len(views)} views on {current_device()}") as advance:
+            for done, view in enumerate(views, 1):
+                yield loaded.render(view)
+                advance(done / len(views))
+
+    if video and fps:
+        write_video(out, (traced.colour for traced in renders()), fps=fps)
+    else:
+        for index, traced in enumerate(renders()):
+            write_picture(paths[index], traced.colour)
             if depth:
-                np.save(path.with_suffix(".depth.npy"), traced.depth)
-            advance(done / len(views))
+                np.save(depth_paths[index], traced.depth)
     typer.echo(out)

@@ -1,0 +1,103 @@
+"""The scene from above, cut at the cameras' height, with their path and what was not observed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import PurePosixPath
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from plumbsplat.lidar.scans import evenly_spread
+from plumbsplat.placement import Placement
+from plumbsplat.scene import Scene
+from plumbsplat.sensors import Camera, make_lens
+from plumbsplat.splats import Splats
+
+_SIDE = 560
+_MOST_SPLATS, _MOST_RETURNS, _MOST_STOPS = 150_000, 200_000, 256
+_ALTITUDE = 40
+"""In widths of the plan. From so high, rays are parallel to within a degree."""
+_NEAR_A_RETURN = 0.2  # metres
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Pictures are (H, W, ...), and points are in their pixels."""
+
+    colour: np.ndarray
+    observed: np.ndarray
+    """Where a surface was found."""
+    scanned: np.ndarray | None
+    """Where that surface has a LiDAR return near it."""
+    paths: list[np.ndarray]
+    """(N, 2) for each folder of photos, in name order."""
+    withheld: np.ndarray
+    """(N, 2)."""
+    pixel: float
+    """In the scene's units."""
+
+
+def draw_plan(scene: Scene, placement: Placement) -> Plan | None:
+    """None if there is nothing below the cameras."""
+    splats, up = _below(most_visible(scene.splats, 2 * _MOST_SPLATS), scene.cameras, placement.up), placement.up
+    if not len(splats := most_visible(splats, _MOST_SPLATS)):
+        return None
+    eyes = np.array([camera.position for camera in scene.cameras])
+    above = _camera_above(splats.positions + splats.origin, eyes, placement.turn)
+    traced = Scene(replace(splats, harmonics=splats.harmonics[:, :1])).render(above)
+    observed, altitude = np.isfinite(traced.depth), float((above.position - np.median(eyes, axis=0)) @ up)
+    pixel, scanned = altitude / above.lens.fx, None
+    if len(scene.returns):
+        rays = above.lens.rays()[0][observed] @ above.rotation.T
+        returns = scene.returns[:: len(scene.returns) // _MOST_RETURNS + 1]
+        reach, scanned = max(_NEAR_A_RETURN, 3 * pixel), np.zeros_like(observed)
+        tree, surface = KDTree(returns, balanced_tree=False), above.position + traced.depth[observed, None] * rays
+        scanned[observed] = np.isfinite(tree.query(surface, distance_upper_bound=reach, eps=0.2, workers=-1)[0])
+        scanned = ndimage.uniform_filter(scanned.astype(np.float32), 3) > 0.3
+    places, withheld = above.sees(eyes)[0], set(scene.views.withheld)
+    folders = groupby(range(len(eyes)), lambda index: PurePosixPath(scene.cameras[index].name).parent)
+    return Plan(
+        colour=traced.colour / np.maximum(traced.opacity, 1e-3)[..., None],
+        observed=observed,
+        scanned=scanned,
+        paths=[places[list(indices)] for _, indices in folders],
+        withheld=places[[camera.name in withheld for camera in scene.cameras]],
+        pixel=pixel,
+    )
+
+
+def most_visible(splats: Splats, most: int) -> Splats:
+    """All of them, or the `most` whose area times opacity is greatest."""
+    if len(splats) <= most:
+        return splats
+    x, y, z = splats.log_scales.T
+    cover = x + y + z - np.minimum(np.minimum(x, y), z) - np.logaddexp(0, -splats.opacity_logits)
+    return splats.take(np.sort(np.argpartition(-cover, most)[:most]))
+
+
+def _below(splats: Splats, cameras: Sequence[Camera], up: np.ndarray) -> Splats:
+    """Those that are no higher than the nearest camera, so that the cut follows a slope."""
+    splats = splats.take(np.isfinite(splats.positions).all(axis=1))
+    eyes = np.array([cameras[index].position for index in evenly_spread(len(cameras), most=_MOST_STOPS)])
+    eyes -= splats.origin
+    nearest = KDTree(eyes).query(splats.positions, workers=-1)[1]
+    return splats.take(splats.positions @ up < (eyes @ up)[nearest])
+
+
+def _camera_above(points: np.ndarray, eyes: np.ndarray, turn: np.ndarray) -> Camera:
+    """It looks straight down on the eyes and on all but far-off points, with the longer side across."""
+    points, eyes = points[:: len(points) // 20_000 + 1] @ turn.T, eyes @ turn.T
+    first, low, high, last = np.quantile(points[:, :2], [0.01, 0.25, 0.75, 0.99], axis=0)
+    fence = 1.5 * (high - low).max()
+    corners = np.vstack([np.maximum(first, low - fence), np.minimum(last, high + fence), eyes[:, :2]])
+    middle, extent = (corners.min(axis=0) + corners.max(axis=0)) / 2, np.ptp(corners, axis=0)
+    pose = np.eye(4)
+    pose[:3, :3] = [[1, 0, 0], [0, -1, 0], [0, 0, -1]] if extent[0] >= extent[1] else [[0, 1, 0], [1, 0, 0], [0, 0, -1]]
+    short, long = np.sort(extent) + (0.12 * extent.max() or 1.0)
+    pose[:3, 3] = *middle, np.median(eyes[:, 2]) + _ALTITUDE * long
+    pose[:3] = turn.T @ pose[:3]
+    height = math.ceil(_SIDE * short / long)
+    return Camera("", make_lens("SIMPLE_PINHOLE", _SIDE, height, [_ALTITUDE * _SIDE, _SIDE / 2, height / 2]), pose)

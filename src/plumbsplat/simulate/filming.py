@@ -1,0 +1,85 @@
+"""Cameras along a trajectory, through any lens, and videos of what they see."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+
+from plumbsplat.errors import InputError
+from plumbsplat.extras import require
+from plumbsplat.files import replacing
+from plumbsplat.lidar import Trajectory
+from plumbsplat.sensors import Camera, Circle, Equirectangular, Lens, make_lens
+from plumbsplat.simulate.scanning import regular_times, time_name
+
+VIDEOS = (".mp4", ".mkv", ".mov")
+BODY_FROM_CAMERA = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+"""A camera that looks along x, on a body with z up."""
+Size = tuple[int, int]
+
+
+def choose_lens(
+    name: str, cameras: Sequence[Camera] = (), *, size: Size | None = None, degrees: float | None = None
+) -> Lens:
+    """`pinhole` or `fisheye`, `degrees` wide; `panorama`; the name of one of the `cameras`; or a line of COLMAP's."""
+    if size is not None and min(size) < 1:
+        raise InputError(f"a picture cannot be {size[0]} by {size[1]} pixels; give a positive size")
+    if name.lower() == "pinhole":
+        width, height = size or (1280, 720)
+        focal = width / 2 / math.tan(_half_field(degrees, usual=90, limit=179))
+        return make_lens("SIMPLE_PINHOLE", width, height, [focal, width / 2, height / 2])
+    if name.lower() == "fisheye":
+        width, height = size or (800, 800)
+        circle = Circle(width / 2, height / 2, width / 2)
+        focal = circle.radius / _half_field(degrees, usual=200, limit=360)
+        return replace(make_lens("SIMPLE_FISHEYE", width, height, [focal, circle.x, circle.y]), circle=circle)
+    if degrees is not None:
+        raise InputError(f"the lens {name} has its own field of view; leave --fov out, or use pinhole or fisheye")
+    if name.lower() == "panorama":
+        return Equirectangular.of_size(*size or (1600, 800))
+    lens = next((camera.lens for camera in cameras if camera.name == name), None) or _colmap_lens(name)
+    return lens.resized(*size) if size else lens
+
+
+def cameras_along(trajectory: Trajectory, lens: Lens, *, fps: float | None = None, body: bool = False) -> list[Camera]:
+    """One at each pose, or `fps` a second, named by its time. `body` poses have x forward and z up."""
+    times = trajectory.times if fps is None else regular_times(trajectory.times[0], trajectory.times[-1], 1 / fps)
+    poses = trajectory.at(times) @ (BODY_FROM_CAMERA if body else np.eye(4))
+    return [Camera(time_name(time, ".png"), lens, pose) for time, pose in zip(times, poses, strict=True)]
+
+
+def write_video(path: Path, pictures: Iterable[np.ndarray], *, fps: float) -> None:
+    """Colours (H, W, 3) from 0 to 1, all of one size, in H.264. That needs even sides, so an odd one is padded."""
+    require("av", extra="video", to="write a video")
+    import av
+
+    with replacing(path) as partial, av.open(str(partial), "w") as video:
+        stream = video.add_stream("libx264", rate=Fraction(fps).limit_denominator(1001), options={"crf": "18"})
+        for picture in pictures:
+            height, width, _ = picture.shape
+            pixels = np.pad((255 * picture + 0.5).astype(np.uint8), ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+            if not stream.codec_context.is_open:
+                stream.height, stream.width, _ = pixels.shape
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+        video.mux(stream.encode())
+
+
+def _half_field(degrees: float | None, *, usual: float, limit: float) -> float:
+    if degrees is not None and not 0 < degrees <= limit:
+        raise InputError(f"that lens cannot see {degrees}°; give --fov above 0 and up to {limit}")
+    return math.radians(degrees or usual) / 2
+
+
+def _colmap_lens(line: str) -> Lens:
+    fields = line.replace(",", " ").split()
+    try:
+        model, width, height, *params = fields[1:] if fields and fields[0].isdigit() else fields
+        return make_lens(model.upper(), int(width), int(height), map(float, params))
+    except ValueError as error:
+        raise InputError(
+            f"there is no lens called {line}; give pinhole, fisheye, panorama, the name of one of the run's photos, "
+            'or a COLMAP camera such as "PINHOLE 640 480 500 500 320 240"'
+        ) from error
