@@ -10,8 +10,8 @@ from PIL import Image
 from plumbsplat.capture import load_capture
 from plumbsplat.errors import InputError
 from plumbsplat.prepare.pictures.carried import mask_carried
-from plumbsplat.prepare.pictures.gather import gather, mask_path, save_picture
 from plumbsplat.prepare.pictures.posing import pose
+from plumbsplat.prepare.pictures.sources import gather, mask_path, save_picture
 from plumbsplat.prepare.pictures.tracks import KINDS, find_tracks, remove_picture
 from plumbsplat.progress import Reporter
 

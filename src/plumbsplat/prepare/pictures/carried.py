@@ -1,36 +1,39 @@
 """Finding what moves with the camera: a pole, a hand, a car's body.
 
-Its edges stay on the same pixels while the scene slides past. A carried thing also reaches in from the border of the
-picture, and unlike a kerb on a straight road, some of its edges lie across the way that the scene slides.
+Its edges stay on the same pixels, but so do those of a kerb on a straight road, or of a statue that is circled. So an
+edge counts only where the poses say that the scene slides across it. The mask is those edges and the unchanging areas
+that they enclose, if they reach in from the border of the picture.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from plumbsplat.capture import Photo
-from plumbsplat.prepare.pictures.gather import mask_path, save_picture
+from plumbsplat.prepare.pictures.sources import mask_path, save_picture
 from plumbsplat.prepare.pictures.tracks import spread, with_lens, with_longer_side
 
 SIDE = 256  # pixels that photos are judged at
 FEWEST_PHOTOS, MOST_PHOTOS = 8, 32
 FAINT = 0.03  # the change of log brightness per pixel at which an edge counts half
 STEADY = 0.55  # how well an edge's direction must agree over the photos, from 0 to 1
-SLIDE = 2.0  # pixels that the scene must slide across an edge, for it to be no part of the scene
-FLAT = 0.5  # how much an enclosed area may vary over the photos, as a share of what the open scene does
+SLIDE = 4.0  # pixels that the scene must slide across an edge, for it to be no part of the scene
+FLAT = 0.7  # how much an enclosed area may vary over the photos, as a share of the picture's mean
 GAP, MARGIN = 3, 3  # pixels: of the breaks in an outline that are closed, and added round the mask
-FEWEST_PIXELS = 12
+FEWEST_PIXELS = 24  # of edge, in one thing
+MOST_POINTS = 20_000
 
 
 def mask_carried(out: Path, photos: Sequence[Photo], points: np.ndarray) -> float:
     """Add what one lens's posed photos carry to their masks in the capture `out`. Gives its share of the frame."""
     lens = photos[0].camera.lens
     small = [with_lens(photo, with_longer_side(lens, SIDE)) for photo in spread(photos, MOST_PHOTOS)]
-    depth = np.median([np.quantile(np.linalg.norm(points - each.camera.position, axis=1), 0.25) for each in small])
-    carried = find_carried(small, float(depth))
+    carried = find_carried(small, points)
     if carried.any():
         free = np.asarray(Image.fromarray(~carried).resize((lens.width, lens.height)))
         for photo in photos:
@@ -39,34 +42,38 @@ def mask_carried(out: Path, photos: Sequence[Photo], points: np.ndarray) -> floa
     return float(carried.mean())
 
 
-def find_carried(photos: Sequence[Photo], depth: float) -> np.ndarray:
-    """Which pixels (H, W) of one lens's posed photos show something carried. `depth` is the scene's usual distance."""
-    lens = photos[0].camera.lens
-    rays, valid = lens.rays()
+def find_carried(photos: Sequence[Photo], points: np.ndarray) -> np.ndarray:
+    """Which pixels (H, W) of one lens's posed photos show something carried, given the scene's points (N, 3)."""
+    _, valid = photos[0].camera.lens.rays()
     inner = ndimage.binary_erosion(valid, iterations=GAP)
     if len(photos) < FEWEST_PHOTOS:
         return np.zeros_like(valid)
     light = np.log(np.stack([photo.read()[0].mean(axis=2, dtype=np.float32) for photo in photos]) + 16)
-    light -= np.median(light[:, inner], axis=1)[:, None, None]
-    slopes = [ndimage.gaussian_filter(light, (0, 1, 1), order=order) for order in ((0, 0, 1), (0, 1, 0))]
-    slope = slopes[0] + 1j * slopes[1]
-    steady = (slope / (np.abs(slope) + FAINT)).mean(axis=0)
+    across, down = (ndimage.gaussian_filter(light, (0, 1, 1), order=order) for order in ((0, 0, 1), (0, 1, 0)))
+    slopes = (across + 1j * down) / (np.hypot(across, down) + FAINT)
+    steady = slopes.mean(axis=0)
     edges = inner & (np.abs(steady) > STEADY) & ~_is_rim(steady, photos[0])
-    sure = np.zeros_like(edges)
-    sure[edges] = _slide(photos, depth * rays[edges], steady[edges]) > SLIDE
+    fixed = np.zeros_like(edges)
+    fixed[edges] = _slide(photos, points, np.argwhere(edges)[:, ::-1] + 0.5, steady[edges]) > SLIDE
 
-    outlines = ndimage.binary_dilation(edges, iterations=GAP) & inner
-    variation = np.median(np.abs(light - np.median(light, axis=0)), axis=0)
-    areas, count = ndimage.label(inner & ~outlines)
+    lines, _ = ndimage.label(ndimage.binary_dilation(edges, iterations=GAP))
+    fixed |= edges & (_count(lines, fixed) > _count(lines, edges) / 2)  # with their parts that run along the slide
+
+    variation = np.abs(slopes - steady).mean(axis=0)  # of detail, since the brightness of paint changes with the sky
+    areas, count = ndimage.label(inner & (lines == 0))
     flat = ndimage.mean(variation, areas, np.arange(count + 1)) < FLAT * variation[inner].mean()
-    things, count = ndimage.label(outlines | (flat[areas] & (areas > 0)))
+    reach = ndimage.grey_dilation(areas * flat[areas], 2 * GAP + 3)  # each flat area, out to the edges round it
+    enclosed = _count(reach, fixed) > _count(reach, edges) / 2
+
+    things, _ = ndimage.label(inner & (ndimage.binary_dilation(fixed, iterations=GAP) | enclosed))
     border = ~ndimage.binary_erosion(inner, iterations=GAP)
-    at_border, all_edges, sure_edges = (
-        np.bincount(things[each], minlength=count + 1) for each in (border, edges, sure)
-    )
-    carried = (at_border > 0) & (sure_edges >= np.maximum(FEWEST_PIXELS, all_edges / 4))
-    carried[0] = False
-    return ndimage.binary_dilation(carried[things], iterations=GAP + MARGIN)
+    carried = (_count(things, border) > 0) & (_count(things, fixed) >= FEWEST_PIXELS)
+    return ndimage.binary_dilation(carried, iterations=GAP + MARGIN)
+
+
+def _count(labels: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    """At each pixel, how many flags are set in its labelled area; 0 outside them all."""
+    return np.bincount(labels[flags], minlength=labels.max() + 1)[labels] * (labels > 0)
 
 
 def _is_rim(steady: np.ndarray, photo: Photo) -> np.ndarray:
@@ -78,13 +85,20 @@ def _is_rim(steady: np.ndarray, photo: Photo) -> np.ndarray:
     return (np.abs(outward) > 0.9 * circle.radius) & (np.abs(np.angle(-steady * outward.conj())) < 0.35)
 
 
-def _slide(photos: Sequence[Photo], points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    """How many pixels scene points (N, 3) would usually move across their edges between photos, near or far."""
+def _slide(photos: Sequence[Photo], points: np.ndarray, pixels: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """How far the scene usually moves across edges at `pixels` (N, 2) from one photo to the next.
+
+    On each pixel's ray, the scene is taken to be as far as the points in the nearest directions.
+    """
     lens = photos[0].camera.lens
-    crossing = np.einsum("in,nij->nj", [normals.real, normals.imag] / np.abs(normals), lens.jacobian(points))
-    moves = []
-    for first, second in zip(photos, [*photos[len(photos) // 3 :], *photos], strict=False):
-        turn = second.camera.rotation.T @ first.camera.rotation
-        step = second.camera.rotation.T @ (first.camera.position - second.camera.position)
-        moves.append([np.vecdot(crossing, points @ turn.T + near * step - points) for near in (0, 1)])
-    return np.median(np.abs(moves), axis=0).max(axis=0)
+    rays, _ = lens.unproject(pixels)
+    crossing = np.einsum("in,nij->nj", [normals.real, normals.imag] / np.abs(normals), lens.jacobian(rays))
+    points, slides = points[:: 1 + len(points) // MOST_POINTS], []
+    for first, second in pairwise(photo.camera for photo in photos):
+        offsets, directions = points - first.position, rays @ first.rotation.T
+        ranges = np.linalg.norm(offsets, axis=1)
+        _, nearest = KDTree(offsets / ranges[:, None]).query(directions, min(9, len(points)))
+        seen = first.position + np.median(ranges[nearest], axis=1)[:, None] * directions - second.position
+        moved = seen @ second.rotation / np.linalg.norm(seen, axis=1, keepdims=True) - rays
+        slides.append(np.abs(np.vecdot(crossing, moved)))
+    return np.median(slides, axis=0)

@@ -20,7 +20,8 @@ RATIO = 0.8  # the most that a match's distance may be, as a share of the runner
 WORDS = 32
 _MARGIN = 4  # pixels kept clear of the rim and of masks
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)

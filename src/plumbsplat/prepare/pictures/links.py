@@ -1,14 +1,17 @@
 """Relative poses of pairs of pictures, and the first guess at each lens."""
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pycolmap
+from scipy import optimize
+from scipy.spatial.transform import Rotation
 
 from plumbsplat.prepare.pictures.features import Pair, in_parallel, pixel_error
-from plumbsplat.prepare.pictures.tracks import Track
+from plumbsplat.prepare.pictures.tracks import Track, spread
 
 FEWEST_MATCHES = 20
 WIDEST = math.radians(86)  # COLMAP's fisheyes see nothing at 90° or more, and the lens has yet to be refined
@@ -49,8 +52,8 @@ def in_front(camera: pycolmap.Camera, pixels: np.ndarray) -> np.ndarray:
     """Which pixels (N, 2) COLMAP can use. Past 90° its fisheyes give a wrong ray without a word."""
     if not camera.is_perspective_fisheye():
         return np.ones(len(pixels), bool)
-    rim = camera.img_from_cam([math.sin(WIDEST), 0, math.cos(WIDEST)])[0] - camera.principal_point_x
-    return np.hypot(*(pixels - (camera.principal_point_x, camera.principal_point_y)).T) < rim
+    focal, cx, cy, k1, k2 = camera.params
+    return np.hypot(*(pixels - (cx, cy)).T) < focal * (WIDEST + k1 * WIDEST**3 + k2 * WIDEST**5)
 
 
 def guess_lens(track: Track, matches: Mapping[Pair, np.ndarray]) -> pycolmap.Camera:
@@ -73,6 +76,30 @@ def guess_lens(track: Track, matches: Mapping[Pair, np.ndarray]) -> pycolmap.Cam
         return sum(len(each.matches) for each in links if each)
 
     return guesses[np.argmax(in_parallel(support, guesses))]
+
+
+def only_turned(track: Track, lens: pycolmap.Camera, links: Mapping[Pair, Link]) -> bool:
+    """Whether turns alone explain the track's matches, under some lens like this one.
+
+    A mapper given such pictures bends the lens, and makes up a walk to suit it.
+    """
+    own = spread([pair for pair in links if pair[0].track is pair[1].track is track], 4 * _TRIAL_PAIRS)
+    pixels = [[view.pixels[rows] for view, rows in zip(pair, links[pair].matches.T, strict=True)] for pair in own]
+    pixels = [[each[:: 1 + len(each) // 50] for each in two] for two in pixels]
+    camera, start = copy.copy(lens), np.array(lens.params)
+
+    def misfits(change: np.ndarray) -> np.ndarray:
+        """In pixels, with the focal length, principal point and distortion changed."""
+        if not lens.is_spherical():
+            camera.params = start + change * [*[start[0]] * 3, 1, 1]
+        rays = [[np.nan_to_num(camera.cam_ray_from_img(each), nan=1) for each in two] for two in pixels]
+        angles = np.concatenate([Rotation.align_vectors(a, b)[0].apply(b) - a for a, b in rays])
+        return angles.ravel() * (camera.width / math.tau if lens.is_spherical() else camera.params[0])
+
+    if not own:
+        return False
+    fit = optimize.least_squares(misfits, np.zeros(5), bounds=(-0.5, 0.5), loss="soft_l1", max_nfev=10)
+    return bool(np.quantile(np.linalg.norm(fit.fun.reshape(-1, 3), axis=1), 0.9) < pixel_error(track) / 2)
 
 
 def _guesses(track: Track) -> list[pycolmap.Camera]:

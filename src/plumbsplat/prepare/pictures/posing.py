@@ -8,7 +8,7 @@ import numpy as np
 import pycolmap
 
 from plumbsplat.prepare.pictures.features import Pair, View, find_features, in_parallel, match, pixel_error
-from plumbsplat.prepare.pictures.links import Lenses, Link, guess_lens, link
+from plumbsplat.prepare.pictures.links import Lenses, Link, guess_lens, link, only_turned
 from plumbsplat.prepare.pictures.loops import believable, look_alike_pairs, neighbour_pairs
 from plumbsplat.prepare.pictures.mapping import map_globally, map_stepwise, polish
 from plumbsplat.prepare.pictures.rigs import find_rigs, possible_rigs
@@ -18,6 +18,7 @@ from plumbsplat.progress import Reporter
 
 ENOUGH = 0.9  # the share of linked pictures to pose, short of which the slower mapper is tried
 FEW_FEATURES = 100
+TURNED = "the camera only turned on the spot, which shows no depth; carry it through the place"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,8 @@ def pose(tracks: Sequence[Track], report: Reporter) -> Posing:
         with report.task("Following the walk"):
             lenses = {track: guess_lens(track, matches) for track in tracks}
             links = _links(neighbours, matches, lenses)
+            if all(only_turned(track, lens, links) for track, lens in lenses.items()):
+                return Posing(None, {TURNED: [name for track in tracks for name in track.names]})
             rigs = [rig for group in groups for rig in find_rigs(group, links)]
             pieces = map_globally(rigs, lenses, links)
         with report.task("Closing loops"):
@@ -73,7 +76,7 @@ def _refined_lenses(pieces: Sequence[pycolmap.Reconstruction], views: Mapping[Tr
     """Each from the largest piece that has it, unless that ran wild."""
     tracks = {view.key: track for track, own in views.items() for view in own}
     cameras = ((tracks[key], piece.images[key].camera) for piece in pieces[::-1] for key in piece.reg_image_ids())
-    return {track: camera for track, camera in cameras if not camera.has_bogus_params(0.1, 10, 1)}
+    return {track: camera for track, camera in cameras if camera and not camera.has_bogus_params(0.1, 10, 1)}
 
 
 def _sizes(pieces: Sequence[pycolmap.Reconstruction]) -> list[int]:

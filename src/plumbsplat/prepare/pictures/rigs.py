@@ -13,8 +13,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from plumbsplat.prepare.pictures.features import Pair, Stop, View
-from plumbsplat.prepare.pictures.gather import natural_order
 from plumbsplat.prepare.pictures.links import Link
+from plumbsplat.prepare.pictures.sources import natural_order
 from plumbsplat.prepare.pictures.tracks import Track
 
 MAX_LENSES = 12  # with more folders than this, they are stops or days

@@ -14,7 +14,7 @@ from PIL import Image
 from plumbsplat.capture import Photo
 from plumbsplat.capture.circle import find_circle
 from plumbsplat.capture.photo import image_size
-from plumbsplat.prepare.pictures.gather import SIDES, mask_path, save_picture
+from plumbsplat.prepare.pictures.sources import SIDES, mask_path, save_picture
 from plumbsplat.sensors import Camera, Circle, Fisheye, Lens
 
 KINDS = "fisheye", "pinhole", "panorama"
@@ -63,7 +63,7 @@ def with_lens(photo: Photo, lens: Lens) -> Photo:
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
     """Up to `count` of them, evenly from first to last."""
-    return [items[pick] for pick in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))]
+    return [items[pick] for pick in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int)) if items]
 
 
 def with_longer_side(lens: Lens, side: int) -> Lens:
@@ -76,7 +76,7 @@ def find_tracks(root: Path, times: dict[str, float | None], kind: str) -> list[T
     groups = defaultdict(list)
     for name in times:
         groups[PurePosixPath(name).parent, image_size(root / "images" / name)].append(name)
-    tracks = []
+    tracks: list[Track] = []
     for (_, size), names in groups.items():
         track = Track(root, tuple(names), size, kind)
         if kind in ("auto", "fisheye") and _has_two_circles(track):
@@ -130,7 +130,8 @@ def _wraps_round(track: Track) -> bool:
     """Whether the right edge continues into the left one, as closely as neighbouring columns do."""
     if track.size[0] < WIDE * track.size[1]:
         return False
-    rgb = np.concatenate([photo.read()[0] for photo in track.samples(_SAMPLES, 256)]).astype(np.float32)
+    photos = track.samples(_SAMPLES, min(256, track.size[0]))
+    rgb = np.concatenate([photo.read()[0] for photo in photos]).astype(np.float32)
     seam, apart = (np.abs(rgb[:, -1] - rgb[:, column]).mean() for column in (0, rgb.shape[1] // 2))
     beside = np.abs(rgb[:, [0, -1]] - rgb[:, [1, -2]]).mean()
     return bool(seam < 2 * beside < apart)

@@ -96,12 +96,25 @@ def _streams(path: Path) -> list[Stream]:
             for index, each in enumerate(video.streams.video)
             if each.codec_context and not each.disposition & av.stream.Disposition.attached_pic
         ]
+        if streams and seconds and _last_time(video) < seconds - max(1, 2 * streams[0].period):
+            raise InputError(f"{path}: it is cut short of its {seconds:.0f} seconds; copy it from the camera again")
     if not streams:
         raise InputError(f"{path}: it has no video stream that FFmpeg can decode; export it as H.264 or H.265")
     width, height = max((stream.size for stream in streams), key=np.prod)
     if width * height > MAX_PIXELS:
         raise InputError(f"{path}: {width}x{height} is over the limit of {MAX_PIXELS:,} pixels; export it smaller")
     return [stream for stream in streams if stream.size == (width, height)]
+
+
+def _last_time(video: "av.container.InputContainer") -> float:
+    """The seconds from its start to the last packet that is really in the file."""
+    import av
+
+    start = video.start_time or 0
+    video.seek(start + (video.duration or 0) - av.time_base)
+    packets = (packet for packet in video.demux() if packet.size)
+    ends = (((each.pts or each.dts or 0) + (each.duration or 0)) * (each.time_base or 0) for each in packets)
+    return float(max(ends, default=0)) - start / av.time_base
 
 
 def _decode(stream: Stream) -> Iterator[tuple[float, "av.VideoFrame"]]:

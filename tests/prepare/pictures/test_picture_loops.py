@@ -1,0 +1,40 @@
+import zlib  # noqa: F401
+
+import numpy as np
+import pycolmap
+import pytest
+
+from plumbsplat.prepare.pictures.features import View, match
+from plumbsplat.prepare.pictures.links import Link
+from plumbsplat.prepare.pictures.loops import believable, look_alike_pairs
+from plumbsplat.prepare.pictures.rigs import Rig
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_end_of_a_loop_is_paired_and_matched_with_its_start(seed):
+    rng, stops, step, seen = np.random.default_rng(seed), 120, 20, 160
+    landmarks = 200 * rng.random((stops * step, 128)) ** 4
+    views = []
+    for stop in range(stops):
+        descriptors = landmarks.take(stop * step + np.arange(seen), axis=0, mode="wrap") + 30 * rng.random((seen, 128))
+        views.append(View(stop + 1, str(stop), object(), np.zeros((seen, 2)), np.uint8(descriptors)))
+    assert (views[0], views[-1]) in look_alike_pairs([(view,) for view in views])
+    assert match((views[0], views[-1])).tolist() == [[row, row + step] for row in range(seen - step)]
+
+
+def test_a_look_alike_is_believed_only_as_far_off_as_drift_explains():
+    """A walk 50 out and 47 back, with the same pattern of points before each of its three stops."""
+    model, pattern = pycolmap.Reconstruction(), np.random.default_rng(0).normal((0, 0, 5), 0.5, (30, 3))
+    model.add_camera_with_trivial_rig(pycolmap.Camera.create_from_model_name(1, "PINHOLE", 100, 100, 100))
+    views = []
+    for key, x in enumerate((0, 50, 3), 1):
+        views.append(View(key, str(key), object(), np.zeros((30, 2)), np.zeros((30, 128))))
+        image = pycolmap.Image(name=str(key), keypoints=views[-1].pixels, camera_id=1, image_id=key)
+        model.add_image_with_trivial_frame(image, pycolmap.Rigid3d(pycolmap.Rotation3d(), np.array([-x, 0.0, 0])))
+        for row, point in enumerate(pattern):
+            model.add_point3D(np.add(point, (x, 0, 0)), pycolmap.Track([pycolmap.TrackElement(key, row)]))
+    start, twin, end = views
+    stranger, same = View(4, "4", object(), start.pixels, start.descriptors), np.indices((30, 2))[0]
+    links = {pair: Link(same, pycolmap.Rigid3d()) for pair in [(start, twin), (start, end), (start, stranger)]}
+    rig = Rig({}, [(view,) for view in [*views, stranger]])
+    assert list(believable(links, [rig], [model])) == [(start, end), (start, stranger)]

@@ -1,0 +1,126 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+from plumbsplat.errors import InputError
+from plumbsplat.prepare.pictures import prepare_pictures
+from plumbsplat.prepare.pictures import sources as gathering
+from plumbsplat.prepare.pictures.tracks import find_tracks
+from plumbsplat.progress import Reporter
+from plumbsplat.sensors import make_lens
+
+QUIET = Reporter(quiet=True)
+
+
+def gather(out, *sources, frames=None):
+    return gathering.gather(sources, out, frames=frames, report=QUIET)
+
+
+def pictures(stroll, side):
+    return [picture for _, picture in stroll[side]]
+
+
+def shown(path, candidates):
+    """Which of the pictures a saved one is."""
+    errors = [np.abs(np.asarray(Image.open(path), float) - each).mean() for each in candidates]
+    assert min(errors) < 6
+    return int(np.argmin(errors))
+
+
+@pytest.mark.parametrize("layout", ["two streams", "two files", "side by side"])
+def test_every_layout_of_a_dual_fisheye_gives_the_same_two_tracks(layout, stroll, write_video, tmp_path):
+    front, back = pictures(stroll, "front"), pictures(stroll, "back")
+    if layout == "two streams":
+        sources = [write_video(tmp_path / "a.mp4", front, back, [each[:64, :64] for each in front])]
+        sources = [sources[0].rename(tmp_path / "a: é.INSV")]
+    elif layout == "two files":
+        sources = [write_video(tmp_path / "a_00.mp4", front), write_video(tmp_path / "a_10.mp4", back)]
+    else:
+        sources = [write_video(tmp_path / "a.mkv", np.concatenate([front, back], axis=2))]
+    times = gather(tmp_path / "out", *sources)
+    tracks = find_tracks(tmp_path / "out", times, "auto")
+    assert times == {f"{side}/{stop:06}.jpg": stop / 2 for side in stroll for stop in range(10)}
+    assert len(list(tmp_path.glob("out/**/*.jpg"))) == 20
+    for track, truth in zip(tracks, (front, back), strict=True):
+        assert (track.kind, track.circle.radius) == ("fisheye", pytest.approx(0.485 * 176, abs=1.5))
+        assert [shown(tmp_path / "out/images" / name, truth) for name in track.names] == list(range(10))
+
+
+def test_a_dropped_frame_does_not_put_the_streams_out_of_step(stroll, write_video, tmp_path):
+    front, back = pictures(stroll, "front"), pictures(stroll, "back")
+    times = gather(tmp_path, write_video(tmp_path / "a.mp4", front, [*back[:3], None, *back[4:]]))
+    stops = {name: round(2 * time) for name, time in times.items()}
+    assert set(stops.values()) == set(range(10)) - {3}
+    for name, stop in stops.items():
+        assert shown(tmp_path / "images" / name, front if "front" in name else back) == stop
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_pause_gives_its_one_sharp_frame(seed, stroll, write_video, tmp_path):
+    rng, frames, sharp = np.random.default_rng(seed), [], []
+    for picture in pictures(stroll, "front")[::2]:
+        pause = [ndimage.gaussian_filter(picture, (1, 1, 0))] * rng.integers(1, 12)
+        sharp.append(len(frames) + (at := rng.integers(len(pause))))
+        pause[at] = picture
+        frames += pause
+    assert list(gather(tmp_path, write_video(tmp_path / "a.mp4", frames, rate=30))) == [f"{n:06}.jpg" for n in sharp]
+
+
+def test_no_more_frames_are_taken_than_asked_for_and_they_span_the_video(stroll, write_video, tmp_path):
+    frames = [np.roll(stroll["front"][0][1], 3 * step, axis=1) for step in range(50)]
+    times = list(gather(tmp_path, write_video(tmp_path / "a.mp4", frames, rate=10), frames=5).values())
+    assert np.floor(times).tolist() == [0, 1, 2, 3, 4]
+
+
+def test_a_panorama_is_told_from_a_wide_pinhole_and_from_one_circle(courtyard, stroll, write_photos, tmp_path):
+    lenses = {
+        "panorama": make_lens("EQUIRECTANGULAR", 128, 64, [128, 64]),
+        "auto": make_lens("SIMPLE_PINHOLE", 128, 64, [80, 64, 32]),
+        "fisheye": replace(stroll["front"][0][0].lens.resized(64, 64), width=128),
+    }
+    circle = replace(lenses["fisheye"].circle, x=64)
+    lenses["fisheye"] = replace(lenses["fisheye"], cx=64, circle=circle)
+    for kind, lens in lenses.items():
+        shots = [courtyard.photograph(replace(camera, lens=lens)) for camera, _ in stroll["front"][::3]]
+        write_photos(tmp_path / "in" / kind, np.uint8(255 * np.array(shots)))
+    tracks = find_tracks(tmp_path / "out", gather(tmp_path / "out", tmp_path / "in"), "auto")
+    assert {track.label: track.kind for track in tracks} == {f"images/{kind}/": kind for kind in lenses}
+
+
+def test_photos_keep_their_bytes_order_and_masks_without_the_litter(stroll, write_photos, tmp_path):
+    source = write_photos(tmp_path / "in/images/vue arrière", pictures(stroll, "back") * 2, "IMG {}.JPG")
+    write_photos(tmp_path / "in/masks/vue arrière", [np.eye(176, dtype=bool)], "IMG {}.png")
+    (source / "._IMG 0.JPG").write_bytes(b"resource fork")
+    (source / "Thumbs.db").touch()
+    assert list(gather(tmp_path / "out", tmp_path / "in")) == [f"vue arrière/IMG {n}.JPG" for n in range(20)]
+    assert (tmp_path / "out/images/vue arrière/IMG 3.JPG").read_bytes() == (source / "IMG 3.JPG").read_bytes()
+    assert np.array_equal(Image.open(tmp_path / "out/masks/vue arrière/IMG 0.JPG.png"), np.eye(176))
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_a_cut_or_corrupted_video_is_refused_by_name(suffix, stroll, write_video, tmp_path):
+    path = write_video(tmp_path / f"walk{suffix}", pictures(stroll, "front") * 3, rate=5)
+    whole = path.read_bytes()
+    for damaged in (b"", whole[:100], whole[: len(whole) // 2], np.random.default_rng(0).bytes(5000)):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match=rf"^\S*walk{suffix}: [^\n]+; [^\n]+$"):
+            gather(tmp_path, path)
+
+
+def test_bad_sources_and_options_are_refused(stroll, write_photos, tmp_path, monkeypatch):
+    def refused(message, source, **options):
+        with pytest.raises(InputError, match=message):
+            prepare_pictures([source], tmp_path / "out", report=QUIET, **options)
+
+    refused("no photos or videos there", tmp_path)
+    refused("no lens has 3 different pictures", write_photos(tmp_path / "two", pictures(stroll, "front")[:2]))
+    source = write_photos(tmp_path / "in", pictures(stroll, "front"))
+    refused("--lens wide is not", source, lens="wide")
+    refused("--frames 1 is too few", source, frames=1)
+    (source / "4.png").write_bytes((source / "4.png").read_bytes()[:2000])
+    refused(r"^4\.png: unreadable", source)
+    monkeypatch.setattr(gathering, "MAX_PHOTOS", 9)
+    refused("10 photos are over the limit of 9", source)
