@@ -1,9 +1,7 @@
 """Point files, each read through its own library, which is imported when it is first needed."""
 
-import io
 import struct
-import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,13 +10,16 @@ import numpy as np
 
 from plumbsplat.errors import InputError
 from plumbsplat.extras import require
+from plumbsplat.lidar.las import read_las
+from plumbsplat.lidar.pcd import read_pcd
+from plumbsplat.splats.ply_table import read_vertices
 
 PART = 1_000_000  # returns; larger scans are handled in parts, to bound memory
 TIME_FIELDS = ("t", "time", "timestamp", "offset_time", "time_stamp", "timestamps", "time_offset", "gpstime")
 _E57_CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ", "cartesianInvalidState")
 _E57_SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation", "sphericalInvalidState")
 # What the libraries raise for a damaged file. LAZ and E57 errors are RuntimeErrors.
-_DAMAGE = (ValueError, LookupError, TypeError, RuntimeError, OverflowError, MemoryError, struct.error)
+_DAMAGE = (ValueError, LookupError, TypeError, RuntimeError, OverflowError, MemoryError, EOFError, struct.error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ def read_parts(path: Path) -> Iterator[Cloud]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}; check the path and its permissions") from error
     except _DAMAGE as error:
-        cause = str(error).strip().partition("\n")[0][:100]
+        cause = str(error).strip().partition("\n")[0][:100] or "it holds less than its header lists"
         raise InputError(
             f"{path}: cut short or not a valid {suffix[1:].upper()} file ({cause}); copy or export it again"
         ) from error
@@ -67,39 +68,27 @@ def wanted_fields(names: Collection[str]) -> list[str]:
     return ["x", "y", "z", *(name for name in TIME_FIELDS if name in names)][:4]
 
 
-def _table_parts(table: np.ndarray | Mapping[str, np.ndarray], *, count: int) -> Iterator[Cloud]:
+def _table_parts(table: np.ndarray, *, count: int) -> Iterator[Cloud]:
     """The parts of a table of named columns, whose header promised `count` rows."""
-    names = table if isinstance(table, Mapping) else table.dtype.names or ()
-    columns = {name.lower(): table[name].reshape(-1) for name in names}
+    columns = {name.lower(): table[name] for name in table.dtype.names or ()}
     wanted = wanted_fields(columns)
-    _check_count(len(columns["x"]), count)
+    if len(table) != count:
+        raise ValueError(f"its header lists {count} points, but it holds {len(table)}")
     for start in range(0, count, PART):
         yield returns(*(columns[name][start : start + PART] for name in wanted), continues=start > 0)
 
 
-def _check_count(found: int, promised: int) -> None:
-    if found != promised:
-        raise ValueError(f"its header lists {promised} points, but it holds {found}")
-
-
 def _read_pcd(path: Path) -> Iterator[Cloud]:
-    from pypcd4 import PointCloud
-
-    data = path.read_bytes()
-    if b"DATA ascii" in data[:4096]:  # the library splits lines at single spaces
-        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of an empty table, which is reported below
-        cloud = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(data)))
-    yield from _table_parts(cloud.pc_data, count=cloud.metadata.points)
+    table, count = read_pcd(path)
+    yield from _table_parts(table, count=count)
 
 
 def _read_ply(path: Path) -> Iterator[Cloud]:
-    from trimesh.exchange.ply import load_ply
-
-    with path.open("rb") as file:
-        vertices = load_ply(file, fix_texture=False, skip_materials=True)["metadata"]["_ply_raw"]["vertex"]
-    if vertices["length"]:
-        yield from _table_parts(vertices["data"], count=vertices["length"])
+    try:
+        vertices = read_vertices(path)[0]
+    except InputError as error:  # its remedies are for splats
+        raise error.__cause__ or error from None
+    yield from _table_parts(vertices, count=len(vertices))
 
 
 def _read_kitti(path: Path) -> Iterator[Cloud]:
@@ -110,18 +99,8 @@ def _read_kitti(path: Path) -> Iterator[Cloud]:
 
 
 def _read_las(path: Path) -> Iterator[Cloud]:
-    import laspy
-
-    try:
-        with laspy.open(path) as file:
-            timed, count = "gps_time" in file.header.point_format.dimension_names, 0
-            for part in file.chunk_iterator(PART):
-                x, y, z = map(np.asarray, (part.x, part.y, part.z))
-                yield returns(x, y, z, part.gps_time if timed else None, continues=count > 0)
-                count += len(part)
-            _check_count(count, file.header.point_count)
-    except laspy.LaspyException as error:
-        raise ValueError(error) from error
+    for index, columns in enumerate(read_las(path, part=PART)):
+        yield returns(*columns, continues=index > 0)
 
 
 def _read_e57(path: Path) -> Iterator[Cloud]:

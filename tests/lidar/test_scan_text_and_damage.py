@@ -1,0 +1,121 @@
+"""Trajectories and text scans as people save them, and point files that are damaged."""
+
+import struct
+import time
+import tracemalloc
+
+import laspy
+import numpy as np
+import pytest
+import trimesh
+from pypcd4 import Encoding, PointCloud
+
+from plumbsplat.errors import InputError
+from plumbsplat.lidar import read_cloud, read_trajectory
+
+POSES = [[1_700_000_000.25, 1.5, -2, 3, 0, 0.6, 0, 0.8], [1_700_000_000.75, 2.5, -2, 3, 0.8, 0, 0.6, 0]]
+POINTS = np.random.default_rng(0).normal(0, 8, (777, 3)).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("Trajet d'été, 2024\n\ntimestamp tx ty tz qx qy qz qw", "{t} {x} {y} {z} {qx} {qy} {qz} {qw}  # note"),
+        ('"time","x","y","z","qx","qy","qz","qw"', '"{t}",{x},{y},{z},{qx},{qy},{qz},{qw},\r'),
+        ("t;x;y;z;qw;qx;qy;qz", "{t};{x};{y};{z};{qw};{qx};{qy};{qz}"),
+        (
+            "#timestamp [ns], p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z [], "
+            "v_RS_R_x [m s^-1]",
+            "{ns},{x},{y},{z},{qw},{qx},{qy},{qz},9",
+        ),
+        ("# counter, sec, nsec, x, y, z, qx, qy, qz, qw", "7, {sec}, {nsec}, {x}, {y}, {z}, {qx}, {qy}, {qz}, {qw}"),
+        ("", "{ns}\t{x}\t{y}\t{z}\t{qx}\t{qy}\t{qz}\t{qw}"),
+    ],
+)
+def test_trajectories_with_headers(tmp_path, header, line):
+    lines = [header]
+    for pose in POSES:
+        sec, nsec = divmod(int(pose[0] * 4) * 250_000_000, 10**9)
+        names = dict(zip(["t", "x", "y", "z", "qx", "qy", "qz", "qw"], pose, strict=True))
+        text = line.format(sec=sec, nsec=nsec, ns=sec * 10**9 + nsec, **names)
+        lines.append(text.replace(".", ",") if ";" in text else text)
+    (tmp_path / "é.csv").write_bytes("\n".join(lines).encode("utf-8-sig"))
+    found = read_trajectory(tmp_path / "é.csv")
+    np.testing.assert_allclose(np.column_stack([found.times, found.positions, found.xyzw]), POSES, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("line", ["1 0 0 0 0 0 0", "1 0 O 0 0 0 0 1", "1 0 0 0 0 0 0 2", "1 nan 0 0 0 0 0 1"])
+def test_a_bad_first_pose_is_not_taken_for_a_header(tmp_path, line):
+    (tmp_path / "poses.txt").write_text(f"{line}\n2 0 0 0 0 0 0 1\n")
+    with pytest.raises(InputError, match=r"poses\.txt, line 1"):
+        read_trajectory(tmp_path / "poses.txt")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: "\ufeff# relevé\n" + text.replace("\n", "\r\n"),
+        lambda text: text.replace(" ", "\t").replace("\n", " # note\n\n"),
+        lambda text: text.replace(" ", ", ").replace("ascii\n", "ascii\nx,y,z\n"),
+        lambda text: text.replace("COUNT 1 1 1\n", ""),
+    ],
+)
+def test_a_text_pcd_as_people_save_it(tmp_path, edit):
+    PointCloud.from_xyz_points(POINTS).save(path := tmp_path / "nuage é.pcd", Encoding.ASCII)
+    path.write_bytes(edit(path.read_text()).encode())
+    np.testing.assert_allclose(read_cloud(path), POINTS, atol=1e-6)
+
+
+def written(folder, kind):
+    path = folder / f"scan.{kind.partition('-')[0]}"
+    if kind.startswith("pcd"):
+        PointCloud.from_xyz_points(POINTS).save(path, Encoding(kind[4:]))
+    elif kind == "ply":
+        trimesh.PointCloud(POINTS).export(path)
+    else:
+        las = laspy.create(point_format=int(kind[-1]))
+        las.x, las.y, las.z = POINTS.T
+        las.write(path)
+    return path
+
+
+@pytest.mark.parametrize("kind", ["pcd-ascii", "pcd-binary", "pcd-binary_compressed", "ply", "las-1", "laz-1", "laz-6"])
+def test_short_files_and_wild_claims_get_one_line_at_once(tmp_path, kind):
+    path, billion = written(tmp_path, kind), struct.pack("<I", 10**9)
+    np.testing.assert_allclose(read_cloud(path), POINTS, atol=0.01)
+    data = path.read_bytes()
+    damaged = [b"", data[:50], data[: len(data) // 2]]
+    if kind.startswith("la"):  # the numbers of records and of points
+        damaged += [data[:at] + billion + data[at + 4 :] for at in (100, 247 if kind == "laz-6" else 107)]
+    else:
+        damaged.append(data.replace(b" 777\n", b" 1000000000\n"))
+    if kind.startswith("laz"):  # the number of chunks
+        at = struct.unpack_from("<q", data, struct.unpack_from("<I", data, 96)[0])[0] + 4
+        damaged.append(data[:at] + billion + data[at + 4 :])
+    if kind.startswith("pcd"):
+        damaged.append(data.replace(b"COUNT 1", b"COUNT 1000000000"))
+    tracemalloc.start()
+    began = time.process_time()
+    try:
+        for each in damaged:
+            path.write_bytes(each)
+            with pytest.raises(InputError, match=rf"\A[^\n]*{path.name}[^\n]*\Z"):
+                read_cloud(path)
+        assert time.process_time() - began < 2
+        assert tracemalloc.get_traced_memory()[1] < 10**8
+    finally:
+        tracemalloc.stop()
+
+
+def test_every_point_file_of_other_tools(shared_data):
+    """Against each format's own library, with nothing of ours between."""
+    root = shared_data / "formats/points"
+    expected = {path: laspy.read(path).xyz for path in root.glob("pdal/*.la[sz]")}
+    for path in root.glob("*/*.pcd"):
+        cloud = PointCloud.from_path(path)
+        expected[path] = cloud.numpy(cloud.fields[:3])
+    expected[root / "kitti/0000000000.bin"] = np.fromfile(root / "kitti/0000000000.bin", "<f4").reshape(-1, 4)[:, :3]
+    assert len(expected) == 8
+    for path, points in expected.items():
+        np.testing.assert_array_equal(read_cloud(path), points[np.isfinite(points).all(axis=1) & points.any(axis=1)])
+    assert len(read_trajectory(shared_data / "formats/calibration/hilti2026/floor_2_2025-10-28_run_2.txt").times) > 2000
