@@ -125,8 +125,12 @@ def test_changed_shape_is_named(folder, save, refused, name):
 def test_broken_image_is_named(folder, save, refused, kind):
     path = folder / "images/back/0.png"
     save(path, np.random.default_rng(0).integers(256, size=(80, 96), dtype=np.uint8), format=kind)
-    path.write_bytes(path.read_bytes()[:2000])
-    refused("back/0.png: unreadable", load_capture(folder).photos[0].read)
+    whole = path.read_bytes()
+    path.write_bytes(whole + bytes(5000))  # as phones append their own data
+    photo = load_capture(folder).photos[0]
+    path.write_bytes(whole[:2000])
+    refused("back/0.png: unreadable", photo.read)
+    refused("back/0.png: unreadable", load_capture, folder)
     path.write_text("not a picture")
     refused("back/0.png: unreadable", load_capture, folder)
     path.unlink()

@@ -1,6 +1,6 @@
 """The image circle, on drawn photos whose true circle is known."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -88,6 +88,13 @@ def test_a_dark_mount_and_flare_do_not_move_it(photograph):
 )
 def test_no_circle_is_invented(photograph, light):
     assert found(photograph([scene(i) * light for i in range(4)])) is None
+
+
+def test_photos_that_each_have_a_calibration_share_a_circle(photograph):
+    capture = photograph([through(Circle(120, 100, 95), scene(seed)) for seed in range(10)])
+    own = [photo.through(replace(photo.camera.lens, fx=55 + i / 10)) for i, photo in enumerate(capture.photos)]
+    training, _ = replace(capture, photos=tuple(own)).split(None)
+    assert {photo.camera.lens.circle for photo in training.photos} == {found(capture)}
 
 
 def test_pinholes_get_none(photograph):

@@ -1,5 +1,6 @@
 """COLMAP models: text, binary and rigged, as tools and people write and break them."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -84,17 +85,32 @@ def test_binary_model_with_an_impossible_lens_a_bad_pose_or_a_missing_file(rigge
         lambda text: text.replace(" ", " \t").replace("\n", " \n "),
         lambda text: text.replace("/", "\\"),
         lambda text: "\n".join(reversed(text.splitlines())),
+        lambda text: text.replace("\n\n", "\n1.5 2.5 -1\n").replace(" ", ","),
+        lambda text: text.replace(" ", ", "),
+        lambda text: "IMAGE_ID, QW, QX\n" + re.sub(r"(?<=\S)\n", "  # checked, twice\n", text),
     ],
-    ids=["crlf", "bom", "no-empty-lines", "stale-observations", "padding", "backslashes", "reversed"],
+    ids=[
+        "crlf",
+        "bom",
+        "no-empty-lines",
+        "stale-observations",
+        "padding",
+        "backslashes",
+        "reversed",
+        "csv",
+        "commas",
+        "notes",
+    ],
 )
 def test_retyped_text_reads_the_same(folder, cameras, assert_same, retype):
     for path in (folder / "sparse/0").iterdir():
         path.write_bytes(retype(path.read_text()).encode())
     assert_same(read_cameras(folder), cameras)
+    assert load_capture(folder).points.tolist() == [[1, 2, 3.5], [4, 5, 6]]
 
 
 def test_awkward_names_survive(make_capture, cameras):
-    names = ["100%20 sure.png", "day 1/IMG  (2).JPG", "façade #3.png"]
+    names = ["100%20 sure.png", "day 1/IMG  (2).JPG", "façade #3.png", "hall, east,2.png"]
     folder = make_capture([replace(camera, name=name) for camera, name in zip(cameras, names, strict=False)])
     assert [photo.camera.name for photo in load_capture(folder).photos] == names
 
@@ -122,12 +138,21 @@ def test_model_may_lie_directly_in_sparse_and_have_no_points(folder):
         ("images", "back/1.png", "/photos/1.png", "leads out of"),
         ("images", "back/1.png", "C:/1.png", "leads out of"),
         ("images", r"(?s).*", "", "images.txt: it holds no posed images"),
+        ("points3D", "3.5", "3,5", "points3D.txt, line 1: .*3,5"),
         ("points3D", "3.5", "inf", "points3D.txt, line 1"),
     ],
 )
 def test_bad_text_is_named(folder, refused, name, pattern, replacement, message):
     edit(folder / f"sparse/0/{name}.txt", pattern, replacement)
     refused(message, load_capture, folder)
+
+
+def test_files_past_the_limits_are_refused_unread(folder, refused, save):
+    save(folder / "images/back/0.png", np.zeros((9000, 10800), bool))
+    refused("back/0.png: over the limit of 80 megapixels", load_capture, folder)
+    os.truncate(folder / "sparse/0/points3D.txt", 4_000_000_001)
+    refused("points3D.txt: over the limit of 4 GB", load_capture, folder)
+    os.truncate(folder / "sparse/0/points3D.txt", 0)
 
 
 def test_missing_parts_are_named(folder, refused):

@@ -14,6 +14,7 @@ from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, Lens
 
 MAX_FOLD_NOTES = 4  # a model may have a lens for every photo
+MAX_LONE_LENSES = 8  # more are not the cameras of one rig
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +75,14 @@ def by_lens(photos: Sequence[Photo]) -> dict[Lens, list[Photo]]:
 
 
 def _with_circles(photos: Sequence[Photo]) -> dict[Lens, Lens]:
+    """Where each photo has its own calibration, those of one size in one folder are taken to share a circle."""
     rimmed = {lens: own for lens, own in by_lens(photos).items() if lens.has_rim and lens.circle is None}
-    return {lens: replace(lens, circle=find_circle(own)) for lens, own in rimmed.items()}
+    groups: dict[object, list[Photo]] = defaultdict(list)
+    for lens, own in rimmed.items():
+        is_lone = len(own) == 1 and len(rimmed) > MAX_LONE_LENSES
+        groups[(lens.width, lens.height, own[0].path.parent) if is_lone else lens] += own
+    circles = [(find_circle(group), by_lens(group)) for group in groups.values()]
+    return {lens: replace(lens, circle=circle) for circle, lenses in circles for lens in lenses}
 
 
 def _fold_notes(photos: Sequence[Photo]) -> list[str]:

@@ -15,6 +15,7 @@ from plumbsplat.sensors import Camera
 Units = Literal["metres", "unknown"]
 VERSION = 1  # of capture.json and cameras.json
 MOST_PHOTOS = 100_000
+FARTHEST = 1e12  # the Earth's radius is under 1e10 even in millimetres
 LARGEST_JSON = 200_000_000  # bytes
 
 
@@ -40,7 +41,7 @@ def check_cameras(cameras: Sequence[Camera]) -> None:
 
 
 def is_rigid(pose: np.ndarray) -> bool:
-    if pose.shape != (4, 4) or not np.isfinite(pose).all() or (pose[3] != (0, 0, 0, 1)).any():
+    if pose.shape != (4, 4) or not (np.abs(pose) < FARTHEST).all() or (pose[3] != (0, 0, 0, 1)).any():
         return False
     rotation = pose[:3, :3]
     return bool(np.abs(rotation.T @ rotation - np.eye(3)).max() < 1e-3 and np.linalg.det(rotation) > 0)
@@ -87,8 +88,8 @@ def read_vector(document: dict[str, Any], key: str) -> np.ndarray:
 
 
 def read_units(document: dict[str, Any]) -> Units:
-    units: Any = document.get("units") or "unknown"
-    if units == "meters":
+    units: Any = str(document.get("units") or "unknown").strip().lower()
+    if units in ("meters", "m"):
         return "metres"
     if units not in get_args(Units):
         raise InputError(f'"units" is {units!r}; write "metres" or "unknown"')

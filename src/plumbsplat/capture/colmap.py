@@ -19,6 +19,8 @@ from plumbsplat.sensors import Camera, Lens, make_lens
 if TYPE_CHECKING:
     import pycolmap
 
+LARGEST_FILE = 4_000_000_000  # bytes
+
 
 def read_colmap(cameras_file: Path) -> Model:
     """The model that a `cameras.bin` or `cameras.txt` is part of."""
@@ -47,6 +49,9 @@ def _load(cameras_file: Path) -> "pycolmap.Reconstruction":
 
     folder, reconstruction = cameras_file.parent, pycolmap.Reconstruction()
     try:
+        for path in map(cameras_file.with_stem, ("cameras", "images", "points3D", "rigs", "frames")):
+            if path.exists() and path.stat().st_size > LARGEST_FILE:
+                raise InputError(f"{path}: over the limit of {LARGEST_FILE // 10**9} GB; filter or split the model")
         if cameras_file.suffix == ".bin":
             check_binary_model(folder)
             reconstruction.read_binary(folder)

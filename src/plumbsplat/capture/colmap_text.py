@@ -1,6 +1,7 @@
 """COLMAP's text format: writing it, and tidying what other tools and people wrote so that pycolmap reads it right."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -11,6 +12,9 @@ from scipy.spatial.transform import Rotation
 from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, make_lens
 from plumbsplat.sensors.models import NOT_IN_COLMAP
+
+_HEADER = re.compile(r"(\w+_)?id\b|points2d", re.IGNORECASE)
+_COMMA_FIRST, _COMMAS, _SPACES = re.compile(r"[^\s,]+\s*,"), re.compile(r"\s*,\s*"), re.compile(r",?\s+")
 
 
 def write_colmap(folder: str | Path, cameras: Sequence[Camera], points: np.ndarray, colours: np.ndarray) -> None:
@@ -53,7 +57,7 @@ def _copy(source: Path, folder: Path, tidy: Callable[[str], str]) -> None:
     with source.open(encoding="utf-8-sig") as lines, (folder / source.name).open("w", encoding="utf-8") as copy:
         try:
             for number, line in enumerate(map(str.strip, lines), 1):  # noqa: B007
-                if line and not line.startswith("#"):
+                if line and not line.startswith("#") and not _HEADER.match(line):
                     copy.write(tidy(line) + "\n")
         except UnicodeDecodeError as error:
             raise InputError(f"{source}: not UTF-8 text; save it as UTF-8") from error
@@ -63,10 +67,17 @@ def _copy(source: Path, folder: Path, tidy: Callable[[str], str]) -> None:
             raise InputError(f"{source}, line {number}: {error}") from error
 
 
+def _fields(line: str, most: int = 0) -> list[str]:
+    """In a line that spaces separate, a comma inside a word may be a decimal one, so it stays and is refused."""
+    if "," not in line:
+        return line.split(maxsplit=most - 1)
+    return (_COMMAS if _COMMA_FIRST.match(line) else _SPACES).split(line.rstrip(","), maxsplit=max(most - 1, 0))
+
+
 def _split(line: str, layout: str) -> list[str]:
     """One field for each word of the layout; the last takes the rest of the line."""
     count = layout.count(" ") + 1
-    fields = line.split(maxsplit=count - 1)
+    fields = _fields(line, count)
     if len(fields) < count:
         raise ValueError(f"expected {layout}")
     return fields
@@ -79,22 +90,23 @@ def _finite(fields: list[str]) -> str:
 
 
 def _tidy_spaces(line: str) -> str:
-    return " ".join(line.split())
+    return " ".join(_fields(line.partition("#")[0].strip()))
 
 
 def _tidy_camera(line: str) -> str:
-    key, model, width, height, params = _split(line, "CAMERA_ID MODEL WIDTH HEIGHT PARAMS")
+    key, model, width, height, params = _split(_tidy_spaces(line), "CAMERA_ID MODEL WIDTH HEIGHT PARAMS")
     if model in NOT_IN_COLMAP:
         raise InputError(f"COLMAP has no {model} lens; give the capture's poses as cameras.json")
     make_lens(model, int(width), int(height), map(float, params.split()))
-    return f"{int(key)} {model} {width} {height} {_tidy_spaces(params)}"
+    return f"{int(key)} {model} {width} {height} {params}"
 
 
 def _tidy_image(line: str) -> str:
-    fields = line.split()
+    fields = _fields(line)
     if len(fields) % 3 == 0 and "".join(fields[2::3]).replace("-", "").isdigit():  # observations: X Y POINT3D_ID, ...
         return "#"
     key, *pose, camera, name = _split(line, "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME")
+    name = re.sub(r"(\.\w+)\s+#.*", r"\1", name)  # a comment, since it follows the suffix
     return f"{int(key)} {_finite(pose)} {int(camera)} {quote(name)}\n"
 
 

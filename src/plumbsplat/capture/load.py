@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plumbsplat.capture.capture import Capture
-from plumbsplat.capture.checks import json_document, read_units, read_up
+from plumbsplat.capture.checks import FARTHEST, json_document, read_units, read_up
 from plumbsplat.capture.folders import find_mask, image_folder, mask_folder, pose_files, published_tests, read_model
 from plumbsplat.capture.model import Model
 from plumbsplat.capture.photo import Photo, stored_size
@@ -45,7 +45,7 @@ def load_capture(path: str | Path, *, downscale: int = 1) -> Capture:
     )
     tests = frozenset(model.withheld or published_tests(path, [camera.name for camera in cameras]))
     notes += _mask_notes(path, [photo for photo in photos if photo.camera.name not in tests])
-    points = model.points[np.isfinite(model.points).all(axis=1)]
+    points = model.points[(np.abs(model.points) < FARTHEST).all(axis=1)]
     capture = Capture(path, photos, points, tuple(notes), model.units, model.up, downscale=downscale, tests=tests)
     if not (path / "capture.json").exists():
         return _described(capture, {})

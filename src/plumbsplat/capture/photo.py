@@ -15,6 +15,7 @@ from plumbsplat.sensors import Camera, Lens
 
 Size = tuple[int, int]  # width, height
 MOST_PIXELS = 80_000_000
+_END_MARKS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +56,21 @@ class Photo:
 
 
 def image_size(path: Path) -> Size:
-    """From the header alone."""
+    """From the header. A file that lacks its end mark is decoded too, so that a half-copied one is named at once."""
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), _opened(path) as image:
         if image.width * image.height > MOST_PIXELS:
             raise Image.DecompressionBombError
-        return image.size
+        size = image.size
+        if image.format in _END_MARKS and _END_MARKS[image.format] not in _tail(path):
+            image.draft(None, (1, 1))
+            image.load()
+        return size
+
+
+def _tail(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4096, 0))
+        return file.read()
 
 
 def stored_size(path: Path, lens: Lens) -> Size:

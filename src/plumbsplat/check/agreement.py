@@ -91,9 +91,14 @@ def _correlations(run: Sequence[_Thumbnail], poses: Sequence[np.ndarray], points
     """Of each photo with its best partner, over the points that both see."""
     looks = [thumbnail.look_up(pose, points) for thumbnail, pose in zip(run, poses, strict=True)]
     values, weights = np.stack(looks, axis=1)
-    witnesses = (weights @ weights.T).clip(1e-9)
-    means, squares = ((weights * values**power) @ weights.T / witnesses for power in (1, 2))
-    covariance = (weights * values) @ (weights * values).T / witnesses - means * means.T
+
+    def summed(own: int, other: int) -> np.ndarray:
+        """Over the points, powers of two photos' values. BLAS would spend longer waking its threads."""
+        return np.einsum("ip,jp->ij", weights * values**own, weights * values**other)
+
+    witnesses = summed(0, 0).clip(1e-9)
+    means, squares = summed(1, 0) / witnesses, summed(2, 0) / witnesses
+    covariance = summed(1, 1) / witnesses - means * means.T
     variance = (squares - means**2).clip(1e-3)
     beyond_chance = covariance / np.sqrt(variance * variance.T) - 2 / np.sqrt(witnesses)
     np.fill_diagonal(beyond_chance, 0)

@@ -8,7 +8,7 @@ import psutil
 
 from plumbsplat.capture import Capture, Photo
 from plumbsplat.capture.capture import by_lens
-from plumbsplat.check.poses import check_poses
+from plumbsplat.check.poses import LEAST_POINTS, check_poses
 from plumbsplat.errors import InputError
 from plumbsplat.lidar import Scans, check_scans
 from plumbsplat.lidar.scans import evenly_spread, thinned
@@ -41,16 +41,17 @@ def check_capture(capture: Capture, scans: Scans | None = None, *, settings: Set
     """
     cameras = [photo.camera for photo in capture.photos]
     warnings = [*capture.notes, *(scans.notes if scans else ()), *_check_masks(capture.photos)]
-    if len(capture.points):
-        warnings += check_poses(capture.photos, capture.points, named="the sparse points")
+    doubts = check_poses(capture.photos, capture.points, named="the sparse points")
     returns = np.zeros((0, 3))
     if scans:
         sample = thinned(scans.sweeps, most=_SAMPLED_RETURNS, rng=np.random.default_rng(0))
         returns = np.concatenate([sweep.points for sweep in sample])
-        warnings += check_poses(capture.photos, returns, named="the scans")
+        if doubts or len(capture.points) < LEAST_POINTS:  # otherwise a mismatch is the scans' fault
+            doubts += check_poses(capture.photos, returns, named="the scans")
         check_scans(scans, cameras, capture.points)
     elif not len(capture.points):
-        warnings.append("There are neither sparse points nor scans, so nothing can confirm the poses.")
+        doubts.append("There are neither sparse points nor scans, so nothing can confirm the poses.")
+    warnings += doubts
 
     gaussians = gaussian_budget(cameras, settings or Settings())
     memory, installed = _memory(capture.photos, scans, gaussians), psutil.virtual_memory().total

@@ -10,7 +10,7 @@ from plumbsplat.check.agreement import Agreement, Correction
 from plumbsplat.errors import InputError
 from plumbsplat.lidar.scans import evenly_spread
 
-_LEAST_POINTS = 50
+LEAST_POINTS = 50
 _CHANCE = 0.05
 
 
@@ -70,12 +70,13 @@ def check_poses(photos: Sequence[Photo], points: np.ndarray, *, named: str) -> l
 
     `named` is what to call the points: "the scans".
     """
-    if len(points) < _LEAST_POINTS or len(photos) < 2:
+    if len(points) < LEAST_POINTS or len(photos) < 2:
         return []
     agreement = Agreement(photos, points)
     given, margin = agreement.score(), 0.08 + 0.35 / agreement.count**0.5  # the best of many tries is lucky
     best, cause = max((agreement.score(correction), cause) for cause, correction in _corrections().items())
-    if best > given + margin and best > agreement.score_at_infinity() + margin / 2:
+    # Random seed points agree better too once a correction moves the cameras away, though less than at infinity.
+    if best > given + margin and best > 0.75 * agreement.score_at_infinity():
         raise InputError(
             f"the poses probably {cause}: the photos agree {given:.0%} at {named}, and {best:.0%} with that undone; "
             "convert the poses, to cameras with x right, y down and z forward"
