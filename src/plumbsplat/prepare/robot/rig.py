@@ -1,5 +1,6 @@
 """Working out the rig of a recording: its sensors, how they are mounted, and where it went."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from plumbsplat.prepare.robot.recording import Recording, Stream
 from plumbsplat.progress import Reporter
 
 KISS_ICP = "kiss-icp"
+_LIDAR_FRAME = re.compile("lidar|laser|velodyne|livox|hesai|pandar|os_sensor", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,7 @@ class Lidar:
     stream: Stream
     state: str  # one of CLOUD_STATES
     frame: str  # the one that its points are in, unless they are registered
+    own_frame: str  # the LiDAR's, in the bag, or empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,16 +56,15 @@ def find_rig(recording: Recording, calibration: Calibration, robot: Robot, *, sp
     for mount in robot.mounts:
         frames.add_mount(mount)
     frames.add(calibration.links)
-    lidar = _lidar(recording, clouds, robot, frames, world=world, child=child, spires=spires) if clouds else None
-    _add_bag_frames(frames, recording, {**chosen, **({"imu": imu} if imu else {})}, lidar, world)
-    body = _body(frames, robot, child, odometry.name if odometry else str(robot.poses)) if given else "lidar"
-    if lidar and lidar.frame == child and not robot.poses_of:
-        frames.add_alias("lidar", child)  # a LiDAR's own odometry
+    lidar = _lidar(recording, clouds, robot.clouds, world=world, spires=spires) if clouds else None
+    named = {name: recording.frame(stream) for name, stream in {**chosen, "imu": imu}.items() if stream}
+    _add_bag_frames(frames, recording, named, lidar.own_frame if lidar else "", world)
+    body = _body(frames, robot, child, odometry.name if odometry else str(robot.poses), lidar) if given else "lidar"
     if lidar and lidar.state == "registered" and world and (frame := recording.frame(lidar.stream)) not in ("", world):
         raise InputError(f"{lidar.stream.name} is in {frame}, but the poses are in {world}; give another --lidar")
 
-    hint = "; if the poses are really the IMU's, give --poses-of imu" if body == child and child else ""
-    for sensor in (*([] if robot.model else chosen), *(["lidar"] if lidar else [])):
+    hint = "; if the poses are a sensor's, give --poses-of imu or lidar" if body == child and child else ""
+    for sensor in (*([] if robot.model else chosen), *(["lidar", lidar.frame] if lidar else [])):
         frames.between(body, sensor, hint=hint)
     if given is None:
         if lidar is None or lidar.state == "registered":
@@ -82,31 +84,21 @@ def _given_poses(recording: Recording, odometry: Stream | None, file: Path | Non
     return read_trajectory(file) if file else None, ""
 
 
-def _lidar(
-    recording: Recording, stream: Stream, robot: Robot, frames: Frames, *, world: str, child: str, spires: bool
-) -> Lidar:
+def _lidar(recording: Recording, stream: Stream, state: str | None, *, world: str, spires: bool) -> Lidar:
     """A driver's clouds are in the LiDAR's frame, but SLAM systems publish theirs in the frame that they track."""
-    state, frame = robot.clouds or cloud_state(recording, stream, world), recording.frame(stream)
-    if state == "deskewed" and spires and not frame:
-        return Lidar(stream, state, "base")
-    if state == "deskewed" and frame and frame == child:
-        return Lidar(stream, state, frame)
-    raw = [recording.frame(s) for s in recording.streams("cloud") if cloud_state(recording, s, world) == "raw"]
-    if state == "raw" or (state == "deskewed" and len(raw) != 1):
-        frames.add_alias("lidar", frame)
-    elif len(raw) == 1:
-        frames.add_alias("lidar", raw[0])
-        return Lidar(stream, state, frame or "lidar")
-    return Lidar(stream, state, "lidar")
+    state, frame = state or cloud_state(recording, stream, world), recording.frame(stream)
+    if state == "raw" or (state == "deskewed" and _LIDAR_FRAME.search(frame)):
+        return Lidar(stream, state, "lidar", frame)
+    raw = {recording.frame(s) for s in recording.streams("cloud") if cloud_state(recording, s, world) == "raw"}
+    own = raw.pop() if len(raw) == 1 and (state == "deskewed" or frame not in raw) else ""
+    return Lidar(stream, state, "lidar" if state == "registered" else frame or ("base" if spires else "lidar"), own)
 
 
-def _add_bag_frames(
-    frames: Frames, recording: Recording, sensors: dict[str, Stream], lidar: Lidar | None, world: str
-) -> None:
-    """Sensors cannot be in one place, so a frame that several of them name is only a driver's default."""
-    named = {sensor: recording.frame(stream) for sensor, stream in sensors.items()}
-    uses = Counter([*named.values(), world, recording.frame(lidar.stream) if lidar else ""])
+def _add_bag_frames(frames: Frames, recording: Recording, named: dict[str, str], lidar: str, world: str) -> None:
+    """Sensors cannot be in one place, so a frame that several of them have `named` is only a driver's default."""
+    uses = Counter([*named.values(), lidar, world])
     own = {sensor: frame for sensor, frame in named.items() if uses[frame] == 1}
+    frames.add_alias("lidar", lidar)
     frames.add_alias("imu", own.pop("imu", ""))
     links = {link.child: link for message in recording.messages(recording.streams("links")) for link in message.load()}
     frames.add(links.values())
@@ -114,10 +106,12 @@ def _add_bag_frames(
         frames.add_alias(camera, frame)
 
 
-def _body(frames: Frames, robot: Robot, child: str, source: str) -> str:
-    if robot.poses_of:
-        frames.add_alias(body := frames.named(robot.poses_of), child)
-        return body
-    if not child:
-        raise InputError(f"{source} does not say whose poses it holds; give --poses-of imu, lidar or another frame")
-    return child
+def _body(frames: Frames, robot: Robot, child: str, source: str, lidar: Lidar | None) -> str:
+    if not robot.poses_of:
+        if not child:
+            raise InputError(f"{source} does not say whose poses it holds; give --poses-of imu, lidar or another frame")
+        return child
+    body = frames.named(robot.poses_of)
+    if not lidar or child != lidar.own_frame:
+        frames.add_alias(body, child)
+    return body

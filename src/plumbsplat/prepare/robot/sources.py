@@ -20,7 +20,7 @@ def is_recording(path: Path) -> bool:
     """Whether it is a robot's, and not just photos or video."""
     if not path.is_dir():
         return path.suffix.lower() in (*SUFFIXES, *_CALIBRATIONS)
-    return is_spires(path) or bool(_bags(path)) or any(timed_kind(file) == "cloud" for file in files_under(path))
+    return is_spires(path) or bool(_bags(path)) or sum(timed_kind(file) == "cloud" for file in files_under(path)) > 1
 
 
 def is_spires(path: Path) -> bool:
