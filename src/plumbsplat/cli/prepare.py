@@ -21,6 +21,9 @@ def prepare(
     overwrite: Overwrite = False,
     frames: Annotated[int | None, _option("N", "Video: the most frames to take.")] = None,
     lens: Annotated[str | None, _option("auto|fisheye|pinhole|panorama", "Photos and video: the lens.")] = None,
+    no_mask: Annotated[
+        bool, typer.Option("--no-mask", help="Photos and video: keep what moves with the camera.")
+    ] = False,
     calibration: Annotated[Path | None, _option("FILE", "Robot: Kalibr, Basalt or Oxford Spires.")] = None,
     camera: Annotated[list[str] | None, _option("NAME[=TOPIC]", "Robot: a camera to use. Repeatable.")] = None,
     lidar: Annotated[str | None, _option("TOPIC|none", "Robot: the scans, if there are several.")] = None,
@@ -39,7 +42,9 @@ def prepare(
 
     robot = _given(calibration=calibration, cameras=camera, lidar=lidar, clouds=clouds, imu=imu, poses=poses)
     robot |= _given(poses_of=poses_of, mounts=mount, model=model, spacing=spacing)
-    options = _given(frames=frames, lens=lens, robot=preparing.Robot(**robot) if robot else None)
+    options = _given(
+        frames=frames, lens=lens, mask=False if no_mask else None, robot=preparing.Robot(**robot) if robot else None
+    )
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that it cleans up
     try:
         preparing.prepare(sources, out, overwrite=overwrite, **options)

@@ -39,6 +39,6 @@ def prepare(
 
             prepare_pictures(paths, folder, report=report, **pictures)
         elif pictures:
-            raise InputError(f"--{min(pictures).replace('_', '-')} is for photos and video, not a robot; leave it out")
+            raise InputError(f"the option {min(pictures)} is for photos and video, not a robot; leave it out")
         else:
             prepare_robot(paths, folder, robot or Robot(), report=report)

@@ -2,6 +2,7 @@
 
 import io
 import re
+import zlib
 from typing import Any
 
 import numpy as np
@@ -72,5 +73,5 @@ def _from_yuv(pixels: np.ndarray, layout: str) -> np.ndarray:
 
 def _png(pixels: np.ndarray) -> Picture:
     file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "PNG", compress_level=1)
-    return Picture(file.getvalue(), ".png")
+    Image.fromarray(pixels).save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    return Picture(file.getvalue(), ".png", is_whole=True)

@@ -14,6 +14,7 @@ class Picture(NamedTuple):
     data: bytes
     suffix: str
     mask: Path | None = None
+    is_whole: bool = False  # whether that is known without decoding it
 
 
 @dataclass(frozen=True)

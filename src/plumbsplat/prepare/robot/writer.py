@@ -44,7 +44,8 @@ class Writer:
         path.write_bytes(picture.data)
         try:
             stored_size(path, camera.lens)
-            Photo(replace(camera, lens=camera.lens.resized(8, 8)), path, picture.mask, 0).read()
+            if not picture.is_whole:
+                Photo(replace(camera, lens=camera.lens.resized(8, 8)), path, picture.mask, 0).read()
         except InputError as error:
             cause = str(error).removeprefix(f"{path}: ")
             raise InputError(f"{message.stream.name}, the image at {message.time:.6f} s: {cause}") from error
@@ -60,10 +61,11 @@ class Writer:
             return False
         name = self._name(message.time)
         if lidar.state == "registered":
-            lidar_from_cloud = np.linalg.inv(self._laser.at([float(name)])[0])
-        else:
-            lidar_from_cloud = self._rig.frames.between("lidar", lidar.frame)
-        points = points @ lidar_from_cloud[:3, :3].T + lidar_from_cloud[:3, 3]
+            pose = self._laser.at([float(name)])[0]
+            points = (points - pose[:3, 3]) @ pose[:3, :3]
+        elif lidar.frame != "lidar":
+            mounting = self._rig.frames.between(lidar.frame, "lidar")
+            points = (points - mounting[:3, 3]) @ mounting[:3, :3]
         write_scan(self._folder / f"lidar/{name}.pcd", points, times - float(name))
         self.scans.add(name)
         return True
