@@ -37,7 +37,8 @@ def main() -> None:
     def scores(drawn: Scene, size: int) -> dict[str, float]:
         fitted, alike = [], []
         for camera, original in zip(cameras, originals, strict=True):
-            pixels, valid = photos[camera.name].read()
+            pixels, usable = photos[camera.name].read()
+            valid = usable & camera.lens.rays()[1]
             colour, photo = drawn.render(camera).colour[valid], pixels[valid] / 255
             fitted.append(psnr((colour * np.sum(colour * photo) / np.sum(colour**2)).clip(0, 1), photo))
             alike.append(psnr(colour, original[valid]))

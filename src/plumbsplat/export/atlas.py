@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from plumbsplat.export.surface import area_vectors, sample
 from plumbsplat.mesh import Mesh
 
-_TEXELS = 1 << 20
+_MOST_TEXELS = 1 << 20
 _SIDES = 2 ** np.arange(7, 0, -1)
 
 
@@ -16,14 +16,15 @@ def bake(mesh: Mesh, detailed: Mesh) -> tuple[np.ndarray, np.ndarray]:
     Each face has half of a square whose side is a power of two. Laid along a Z curve, largest first, they leave no gap.
     """
     areas = np.linalg.norm(area_vectors(mesh), axis=1)
-    sides = 2 ** np.rint(np.log2(areas / areas.sum() * _TEXELS + 1) / 2).clip(1, len(_SIDES)).astype(int)
+    budget = min(_MOST_TEXELS, 8 * len(detailed.faces))
+    sides = 2 ** np.rint(np.log2(areas / areas.sum() * budget + 1) / 2).clip(1, len(_SIDES)).astype(int)
     order = np.argsort(-sides, kind="stable")
     starts = np.empty_like(sides)
     starts[order] = np.cumsum(sides[order] ** 2) - sides[order] ** 2
     corners = np.column_stack([sum((starts >> 2 * bit + axis & 1) << bit for bit in range(16)) for axis in (0, 1)])
     size = 2 ** np.ceil(np.log2((corners + sides[:, None]).max(axis=0))).astype(int)
 
-    points, faces = sample(detailed, _TEXELS // 2)
+    points, faces = sample(detailed, budget // 2)
     tree, colours = KDTree(points, balanced_tree=False), detailed.colours[detailed.faces[faces]].mean(axis=1)
     picture = np.zeros((size[1], size[0], 3), np.uint8)
     for side in _SIDES:

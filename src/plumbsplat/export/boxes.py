@@ -1,7 +1,7 @@
 """A surface as overlapping boxes, for simulators that collide only convex shapes.
 
 Each box has its top on a flat patch of the surface and its body behind it. It grows until it would run off the
-surface or touch *air*: the points one tolerance in front of the surface. So boxes cannot close a doorway, the open
+surface or touch *air*: points up to one tolerance in front of the surface. So boxes cannot close a doorway, the open
 meshes of real scans need no inside, and a floor is a few slabs too thick to fall through.
 """
 
@@ -18,6 +18,7 @@ from plumbsplat.points import cell_keys, one_per_cell
 # Lengths are in tolerances.
 SPACING = 1.5
 """Between samples of the surface."""
+_AIR = 0.8  # a little under 1, since a corner can slip between two points of air
 _BALL = 2.5  # a pit or crack that a ball of this radius cannot enter holds no air
 _CELL, _HOLE_CELLS = 3, 5  # holes in the mesh narrower than this many cells are bridged
 _REACHES = (8, 24, 72)
@@ -62,7 +63,7 @@ class _Surface:
         self.tree = KDTree(self.points, balanced_tree=False)
         around = normals[self.tree.query(self.points, list(range(1, min(8, len(kept)) + 1)), workers=-1)[1]]
         self.normals = _unit(np.sum(around * (np.vecdot(around, normals[:, None]) > -0.3)[..., None], axis=1))
-        self.air = self.points + self.normals
+        self.air = self.points + _AIR * self.normals
         clearance = self.tree.query(self.points + _BALL * self.normals, distance_upper_bound=_BALL, workers=-1)[0]
         self.reachable = clearance > 0.8 * _BALL
         heading = np.angle(np.sum((self.normals[:, 0] + 1j * self.normals[:, 1]) ** 4)) / 4

@@ -13,6 +13,7 @@ from plumbsplat.export.page import write_page
 from plumbsplat.export.source import Source
 from plumbsplat.export.usd import write_usdz
 from plumbsplat.files import replacing
+from plumbsplat.run_folder import MESH, RETURNS, SPLATS
 from plumbsplat.splats import write_ply
 from plumbsplat.splats.sog import write_sog
 from plumbsplat.splats.spz import spz_bytes
@@ -59,8 +60,8 @@ def export_scene(
     source = Source(Path(scene), _FORMATS[suffix][0])
     if source.units != "metres" and suffix in _SIMULATORS:
         raise InputError(f"{scene} is unscaled, and a simulator needs metres; give one length with `plumbsplat scale`")
-    if source.is_run and suffix == ".ply" and out.exists() and out.parent.samefile(source.path):
-        raise InputError(f"{out} may be part of the run, whose other files would not turn with it; choose another name")
+    if out.resolve() in {(source.path / part).resolve() for part in ("", SPLATS, MESH, RETURNS)}:
+        raise InputError(f"{out} is what would be exported, or part of it; choose another name")
 
     said = None
     with ExitStack() as whole:

@@ -18,6 +18,9 @@ from plumbsplat.splats.spz import spz_bytes
 
 MOST_GAUSSIANS = 8_000_000
 """Beyond it, the page nears the longest string that a browser holds."""
+_SETBACK = 1.5
+"""Training in each ray's own order leaves wide Gaussians just behind fine ones, and an order by centres would bring
+them to the front. So the page sorts each as if it were this many of its widths farther away."""
 _MOST_STOPS = 200
 _SKY = 512, 256
 _PAGE_FROM_CAMERA = np.diag([1.0, -1, -1])
@@ -35,7 +38,12 @@ def write_page(path: Path, source: Source) -> None:
     page = environment.get_template("page.html").render(
         name=source.name,
         count=f"{len(splats):,}",
-        settings={"size": size, "stops": _stops(source) or [outside], "plumbsplat": source.provenance},
+        settings={
+            "size": size,
+            "stops": _stops(source) or [outside],
+            "setback": _SETBACK if source.is_run else 0,
+            "plumbsplat": source.provenance,
+        },
         sky=b64encode(_sky(source)).decode(),
         spz=b64encode(spz_bytes(splats)).decode(),
     )

@@ -2,7 +2,7 @@
 
 const element = (id) => document.getElementById(id);
 const canvas = document.querySelector("canvas");
-const { size, stops } = JSON.parse(element("settings").textContent);
+const { size, stops, setback } = JSON.parse(element("settings").textContent);
 const KEYS = {  // right, up, forward
   KeyW: [0, 0, 1], KeyS: [0, 0, -1], KeyA: [-1, 0, 0], KeyD: [1, 0, 0], KeyE: [0, 1, 0], KeyQ: [0, -1, 0],
   ArrowUp: [0, 0, 1], ArrowDown: [0, 0, -1], ArrowLeft: [-1, 0, 0], ArrowRight: [1, 0, 0],
@@ -95,7 +95,7 @@ try {
   for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
   await element("sky").decode();
-  draw = renderer(canvas, new Uint8Array(await new Response(stream).arrayBuffer()), element("sky"));
+  draw = renderer(canvas, new Uint8Array(await new Response(stream).arrayBuffer()), element("sky"), setback);
   goTo(0);
   element("status").textContent = "Drag to look · scroll or W A S D to move · Q E for height";
 } catch (error) {

@@ -104,12 +104,21 @@ function interleave(file) {
   return { count, positions, words: new Uint32Array(rows.buffer) };
 }
 
-// A radix sort on the bits of the squared distance, which rise with it.
-function farthestFirst(positions, [x, y, z]) {
+// Each Gaussian's middle standard deviation.
+function widths(file, count) {
+  return Float32Array.from({ length: count }, (_, i) => {
+    const at = 16 + 13 * count + 3 * i, a = file[at], b = file[at + 1], c = file[at + 2];
+    return Math.exp((a + b + c - Math.min(a, b, c) - Math.max(a, b, c)) / 16 - 10);
+  });
+}
+
+// A radix sort on the bits of the distance, which rise with it.
+function farthestFirst(positions, setbacks, [x, y, z]) {
   const count = positions.length / 3, distances = new Float32Array(count), keys = new Uint32Array(distances.buffer);
   let order = new Uint32Array(count), spare = new Uint32Array(count);
   for (let i = 0; i < count; i++) {
-    distances[i] = (positions[3 * i] - x) ** 2 + (positions[3 * i + 1] - y) ** 2 + (positions[3 * i + 2] - z) ** 2;
+    const right = positions[3 * i] - x, up = positions[3 * i + 1] - y, back = positions[3 * i + 2] - z;
+    distances[i] = Math.sqrt(right * right + up * up + back * back) + setbacks[i];
     order[i] = i;
   }
   for (const shift of [7, 19]) {
@@ -146,10 +155,12 @@ function texture(gl, filter, ...image) {
 }
 
 // Gives a function that draws from an eye, with the camera's axes and its focal length in pixels.
-function renderer(canvas, file, sky) {
+// Each Gaussian is sorted as if it lay `setback` times its width farther away.
+function renderer(canvas, file, sky, setback) {
   const gl = canvas.getContext("webgl2", { alpha: false, antialias: false, depth: false });
   if (!gl) throw new Error("this browser has no WebGL 2");
   const { count, positions, words } = interleave(file);
+  const setbacks = widths(file, count).map((width) => setback * width);
   const data = [gl.RGBA32UI, 5 * ROW, Math.ceil(count / ROW), 0, gl.RGBA_INTEGER, gl.UNSIGNED_INT, words];
   const passes = [
     [link(gl, SKY_VERTEX, SKY_FRAGMENT), texture(gl, gl.LINEAR, gl.RGBA, gl.RGBA, gl.UNSIGNED_BYTE, sky), 1],
@@ -163,8 +174,10 @@ function renderer(canvas, file, sky) {
   gl.blendFunc(gl.ONE, gl.ONE_MINUS_SRC_ALPHA);
   let sortedFrom;
   return (eye, axes, focal) => {
-    if (sortedFrom !== String(eye)) gl.bufferData(gl.ARRAY_BUFFER, farthestFirst(positions, eye), gl.DYNAMIC_DRAW);
-    sortedFrom = String(eye);
+    if (sortedFrom !== String(eye)) {
+      gl.bufferData(gl.ARRAY_BUFFER, farthestFirst(positions, setbacks, eye), gl.DYNAMIC_DRAW);
+      sortedFrom = String(eye);
+    }
     gl.viewport(0, 0, canvas.width, canvas.height);
     for (const [program, picture, instances] of passes) {
       gl.useProgram(program);

@@ -69,7 +69,7 @@ def simplified_to(mesh: Mesh, tolerance: float) -> tuple[Mesh, float]:
 
     best = simplified(mesh, MOST_TRIANGLES)
     reached = 0.0 if best is mesh else error(best)
-    while reached <= tolerance and 100 < len(best.faces):
+    while reached <= tolerance and len(best.faces) > 100:
         coarser = simplified(best, len(best.faces) // 2)
         if not 0 < len(coarser.faces) < 0.9 * len(best.faces) or (worse := error(coarser)) > tolerance:
             break

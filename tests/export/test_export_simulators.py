@@ -1,0 +1,91 @@
+"""Colliders hold things up, keep doorways open, and are as close to the mesh as they say."""
+
+import json
+import runpy
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+import trimesh
+from physics import drive, drop_balls
+from PIL import Image
+from pxr import Usd, UsdGeom, UsdPhysics
+
+from plumbsplat import InputError, Mesh
+from plumbsplat.export import export_scene
+from plumbsplat.export.boxes import fit_boxes
+from plumbsplat.lidar import read_trajectory
+
+
+@pytest.fixture(scope="module")
+def model_path(rooms, tmp_path_factory):
+    return export_scene(rooms.folder, tmp_path_factory.mktemp("mjcf") / "a & <é>.xml").files[0]
+
+
+def test_balls_rest_on_the_floor_and_on_a_thin_table(model_path):
+    rng = np.random.default_rng(0)
+    over_floor = rng.uniform([-1.8, -1.3, 1], [-0.3, 1.3, 3], (20, 3))
+    over_table = rng.uniform([1.15, 0.85, 1], [1.65, 1.15, 3], (10, 3))
+    heights = drop_balls(model_path, [*over_floor, [1.4, 1, 0.3], *over_table])[:, 2] - 0.05
+    np.testing.assert_allclose(heights, [0] * 21 + [0.64] * 10, atol=0.01)
+
+
+def test_a_body_passes_the_doorway_and_its_floater_but_not_the_wall(model_path):
+    assert drive(model_path, [-1, 0, 0], width=0.9, seconds=2)[0] > 0.7
+    assert drive(model_path, [-1, -1, 0], seconds=2)[0] == pytest.approx(-0.36, abs=0.02)
+
+
+def test_the_model_has_the_names_and_the_colours(rooms, model_path):
+    model = mujoco.MjModel.from_xml_path(str(model_path))
+    assert model.names.startswith(rooms.folder.name.encode())
+    assert json.loads(model.text_data.rstrip(b"\0"))["collider_tolerance"] == 0.02
+    mujoco.mj_forward(model, data := mujoco.MjData(model))
+    centres = model.mesh_vert[model.mesh_face].mean(axis=1) @ data.geom_xmat[0].reshape(3, 3).T + data.geom_xpos[0]
+    texture = model.tex_data.reshape(model.tex_height[0], model.tex_width[0], -1)
+    x, y = (model.mesh_texcoord[model.mesh_facetexcoord].mean(axis=1) * texture.shape[1::-1]).astype(int).T
+    assert np.abs(texture[y, x, :3] - (128 + 100 * np.sin(2 * centres))).mean() < 4
+
+
+def test_no_companion_file_is_overwritten(rooms, tmp_path):
+    (tmp_path / "a_visual.png").write_text("mine")
+    with pytest.raises(InputError, match=r"a_visual\.png exists"):
+        export_scene(rooms.folder, tmp_path / "a.xml")
+
+
+@pytest.mark.parametrize("tolerance", [0.01, 0.03])
+def test_boxes_follow_a_ball_to_their_tolerance(tolerance):
+    ball = trimesh.creation.icosphere(4, radius=0.4)
+    mesh = Mesh(np.float32(ball.vertices), np.array(ball.faces), np.zeros((len(ball.vertices), 3)), np.zeros(3))
+    boxes, share = fit_boxes(mesh, tolerance)
+    gaps = [(np.abs((ball.vertices - box.centre) @ box.axes.T) - box.half_sizes).clip(0) for box in boxes]
+    assert share > 0.99 and np.percentile(np.linalg.norm(gaps, axis=2).min(axis=0), 99) < 1.1 * tolerance
+    corners = [box.centre + (2 * np.array([*np.ndindex(2, 2, 2)]) - 1) * box.half_sizes @ box.axes for box in boxes]
+    assert np.linalg.norm(corners, axis=2).max() < 0.4 + 2 * tolerance
+
+
+@pytest.mark.parametrize("what", [None, "mesh"])
+def test_the_usdz_has_a_static_collider_with_the_stated_error(rooms, tmp_path, what):
+    stage = Usd.Stage.Open(str(export_scene(rooms.folder, tmp_path / "a.usdz", what=what).files[0]))
+    assert (UsdGeom.GetStageUpAxis(stage), UsdGeom.GetStageMetersPerUnit(stage)) == ("Z", 1)
+    assert stage.GetDefaultPrim().GetDisplayName() == rooms.folder.name
+    collider, visible = stage.GetDefaultPrim().GetChildren()
+    assert visible.GetTypeName() == ("Mesh" if what else "ParticleField3DGaussianSplat")
+    assert collider.HasAPI(UsdPhysics.CollisionAPI)
+    assert UsdPhysics.MeshCollisionAPI(collider).GetApproximationAttr().Get() == "none"
+    mesh = UsdGeom.Mesh(collider)
+    triangles = np.array(mesh.GetPointsAttr().Get())[np.reshape(mesh.GetFaceVertexIndicesAttr().Get(), (-1, 3))]
+    probes = rooms.mesh.vertices[rooms.mesh.faces[::40]].mean(axis=1)
+    closest = [trimesh.triangles.closest_point(triangles, np.tile(probe, (len(triangles), 1))) for probe in probes]
+    distances = np.linalg.norm(closest - probes[:, None], axis=2).min(axis=1)
+    assert len(triangles) < len(rooms.mesh.faces) / 4
+    assert np.percentile(distances, 90) <= collider.GetCustomDataByKey("error") <= 0.02
+
+
+def test_the_example_robot_drives_through_the_doorway(rooms, tmp_path):
+    example = runpy.run_path(Path(__file__).parents[2] / "examples/robot_in_mujoco.py")
+    example["main"](rooms.folder, tmp_path, seconds=4.5, pictures_a_second=1)
+    path = read_trajectory(tmp_path / "lidar/trajectory.txt").positions
+    assert np.linalg.norm(path[-1] - path[0]) > 2
+    assert len(list(tmp_path.glob("lidar/*.pcd"))) == 5
+    assert np.array(Image.open(min(tmp_path.glob("fisheye/*.png")))).std() > 20
