@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from plumbsplat.lidar.scans import evenly_spread
 from plumbsplat.placement import Placement
@@ -16,11 +17,14 @@ from plumbsplat.scene import Scene
 from plumbsplat.sensors import Camera, make_lens
 from plumbsplat.splats import Splats
 
-_SIDE = 560
-_MOST_SPLATS, _MOST_RETURNS, _MOST_STOPS = 150_000, 200_000, 256
+_SIDE, _STRIDE = 560, 4
+"""Of the picture, and between the pixels that are asked who saw them."""
+_MOST_SPLATS, _MOST_RETURNS, _MOST_STOPS = 120_000, 200_000, 96
 _ALTITUDE = 40
 """In widths of the plan. From so high, rays are parallel to within a degree."""
-_NEAR_A_RETURN = 0.2  # metres
+_NEAR_A_RETURN = 0.15  # metres
+_TRIES = (0, 5, 20)
+"""Which of the cameras that face a point are asked whether it is hidden, counting from the nearest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +33,7 @@ class Plan:
 
     colour: np.ndarray
     observed: np.ndarray
-    """Where a surface was found."""
+    """Where there is a surface that some sensor saw."""
     scanned: np.ndarray | None
     """Where that surface has a LiDAR return near it."""
     paths: list[np.ndarray]
@@ -47,22 +51,29 @@ def draw_plan(scene: Scene, placement: Placement) -> Plan | None:
         return None
     eyes = np.array([camera.position for camera in scene.cameras])
     above = _camera_above(splats.positions + splats.origin, eyes, placement.turn)
-    traced = Scene(replace(splats, harmonics=splats.harmonics[:, :1])).render(above)
-    observed, altitude = np.isfinite(traced.depth), float((above.position - np.median(eyes, axis=0)) @ up)
-    pixel, scanned = altitude / above.lens.fx, None
-    if len(scene.returns):
-        rays = above.lens.rays()[0][observed] @ above.rotation.T
-        returns = scene.returns[:: len(scene.returns) // _MOST_RETURNS + 1]
-        reach, scanned = max(_NEAR_A_RETURN, 3 * pixel), np.zeros_like(observed)
-        tree, surface = KDTree(returns, balanced_tree=False), above.position + traced.depth[observed, None] * rays
-        scanned[observed] = np.isfinite(tree.query(surface, distance_upper_bound=reach, eps=0.2, workers=-1)[0])
-        scanned = ndimage.uniform_filter(scanned.astype(np.float32), 3) > 0.3
+    cut = Scene(replace(splats, harmonics=splats.harmonics[:, :1]))
+    traced, pixel = cut.render(above), float((above.position - np.median(eyes, axis=0)) @ up) / above.lens.fx
+    coarse = np.s_[_STRIDE // 2 :: _STRIDE, _STRIDE // 2 :: _STRIDE]
+    found = np.isfinite(traced.depth[coarse])
+    surface = (
+        above.position + traced.depth[coarse][found, None] * above.lens.rays()[0][coarse][found] @ above.rotation.T
+    )
+    scanned = _near(surface, scene.returns, max(_NEAR_A_RETURN, _STRIDE * pixel))
+    seen = scanned.copy()
+    seen[~scanned] = _in_sight(surface[~scanned], cut, scene.cameras, slack=2 * pixel)
+
+    def picture(flags: np.ndarray) -> np.ndarray:
+        grid = np.zeros(found.shape, np.float32)
+        grid[found] = flags
+        zoomed = ndimage.zoom(grid, np.divide(traced.depth.shape, grid.shape), order=1, mode="nearest", grid_mode=True)
+        return (zoomed > 0.4) & np.isfinite(traced.depth)
+
     places, withheld = above.sees(eyes)[0], set(scene.views.withheld)
     folders = groupby(range(len(eyes)), lambda index: PurePosixPath(scene.cameras[index].name).parent)
     return Plan(
         colour=traced.colour / np.maximum(traced.opacity, 1e-3)[..., None],
-        observed=observed,
-        scanned=scanned,
+        observed=picture(seen),
+        scanned=picture(scanned) if len(scene.returns) else None,
         paths=[places[list(indices)] for _, indices in folders],
         withheld=places[[camera.name in withheld for camera in scene.cameras]],
         pixel=pixel,
@@ -87,6 +98,25 @@ def _below(splats: Splats, cameras: Sequence[Camera], up: np.ndarray) -> Splats:
     return splats.take(splats.positions @ up < (eyes @ up)[nearest])
 
 
+def _near(points: np.ndarray, returns: np.ndarray, reach: float) -> np.ndarray:
+    tree = KDTree(returns[:: len(returns) // _MOST_RETURNS + 1], balanced_tree=False)
+    return np.isfinite(tree.query(points, distance_upper_bound=reach, eps=0.2, workers=-1)[0])
+
+
+def _in_sight(points: np.ndarray, scene: Scene, cameras: Sequence[Camera], *, slack: float) -> np.ndarray:
+    """(N,): whether a camera has each point (N, 3) in its picture, with nothing in between."""
+    cameras = [cameras[index] for index in evenly_spread(len(cameras), most=_MOST_STOPS)]
+    eyes, seen = np.array([camera.position for camera in cameras]), np.zeros(len(points), bool)
+    ranges = np.where([camera.sees(points)[1] for camera in cameras], cdist(eyes, points), np.inf)
+    order, facing = np.argsort(ranges, axis=0), np.isfinite(ranges).sum(axis=0)
+    for rank in _TRIES:
+        if len(rest := np.flatnonzero(~seen & (facing > 0))):
+            asked = order[np.minimum(rank, facing[rest] - 1), rest]
+            far = (0.93 * ranges[asked, rest] - slack).clip(0)
+            seen[rest] = scene.cast(eyes[asked], points[rest] - eyes[asked], far=far).opacity < 0.5
+    return seen
+
+
 def _camera_above(points: np.ndarray, eyes: np.ndarray, turn: np.ndarray) -> Camera:
     """It looks straight down on the eyes and on all but far-off points, with the longer side across."""
     points, eyes = points[:: len(points) // 20_000 + 1] @ turn.T, eyes @ turn.T
@@ -99,5 +129,5 @@ def _camera_above(points: np.ndarray, eyes: np.ndarray, turn: np.ndarray) -> Cam
     short, long = np.sort(extent) + (0.12 * extent.max() or 1.0)
     pose[:3, 3] = *middle, np.median(eyes[:, 2]) + _ALTITUDE * long
     pose[:3] = turn.T @ pose[:3]
-    height = math.ceil(_SIDE * short / long)
+    height = _STRIDE * math.ceil(_SIDE / _STRIDE * short / long)
     return Camera("", make_lens("SIMPLE_PINHOLE", _SIDE, height, [_ALTITUDE * _SIDE, _SIDE / 2, height / 2]), pose)

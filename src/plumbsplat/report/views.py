@@ -15,7 +15,7 @@ from plumbsplat.sensors import Camera
 
 _LONGEST_SIDE = 480
 _MOST_WITHHELD, _MOST_TRAINED = 8, 2
-_SECONDS = 1.2
+_SECONDS = 1.0
 """After which no more views are begun, once there is one of each kind."""
 
 

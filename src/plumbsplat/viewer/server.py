@@ -127,10 +127,11 @@ def _start(port: int) -> "ViserServer":
     guarded = partial(sockets.serve, origins=[_OWN_PAGES])
     with redirect_stdout(io.StringIO()), patch.object(sockets, "serve", guarded):
         server = viser.ViserServer(host=_LOOPBACK, port=port, label="plumbsplat", verbose=False)
-    server.gui.configure_theme(
-        control_layout="fixed", dark_mode=True, show_logo=False, show_share_button=False, brand_color=(47, 158, 143)
-    )
-    server.scene.configure_default_lights(cast_shadow=False)
+    server.gui.main_panel.dock_right()
+    server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False, brand_color=(47, 158, 143))
+    server.scene.configure_default_lights(enabled=False)  # the mesh's colours are lit already
+    server.scene.add_light_ambient("/ambient", intensity=2.6)
+    server.scene.add_light_directional("/sun", intensity=1.2, position=(1, 2, 3))
     return server
 
 

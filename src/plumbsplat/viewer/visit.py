@@ -45,7 +45,6 @@ class Visit:
             self.eye.stand_at(exhibit.scene.cameras[0])
         else:
             self.eye.overview()
-        self._arrange()
 
     def show(self, exhibit: Exhibit) -> None:
         """Swap in a later state of training, or the same scene placed anew."""
@@ -85,6 +84,10 @@ class Visit:
                     self._nodes["splats"].visible = False
             else:
                 self._renders = 0
+        if "splats" not in self._nodes and panel.layers["splats"].value:  # they are many, so a picture went first
+            self._nodes["splats"] = self._add_layer("splats", visible=False)
+            if self._changed != changed:
+                self._unsettle(keep_picture=False)
 
     def _moved(self, camera: Any) -> None:
         seen = np.array([*camera.position, *camera.wxyz, camera.fov, camera.image_width, camera.image_height])
@@ -116,10 +119,10 @@ class Visit:
                 self._nodes[name].visible = wanted.value
         self._unsettle(keep_picture=keep_picture)
 
-    def _add_layer(self, name: str) -> Any:
+    def _add_layer(self, name: str, *, visible: bool = True) -> Any:
         scene, exhibit, node = self.client.scene, self.exhibit, f"/layers/{name}"
         if name == "splats":
-            return scene.add_gaussian_splats(node, **exhibit.splats(labelled=self._labelled))
+            return scene.add_gaussian_splats(node, **exhibit.splats(labelled=self._labelled), visible=visible)
         if name == "mesh":
             return scene.add_mesh_trimesh(node, exhibit.mesh, cast_shadow=False, receive_shadow=False)
         if name == "cameras":

@@ -1,0 +1,72 @@
+"""The report's figures, its plan, and the page in a browser."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from browser import browser_page
+from doorway import doorway
+from PIL import Image
+
+from plumbsplat import Scene, load_capture
+from plumbsplat.placement import Placement
+from plumbsplat.report import write_report
+from plumbsplat.report.plan import draw_plan
+
+NAME = '<img src="x.png">.jpg'
+REFINEMENT = {
+    "pose_shift": {"median": 0.004, "max": 0.02},
+    "lenses": [{"camera": NAME, "focal_percent": 0.25, "largest_shift_pixels": 1.2}],
+    "mountings": [{"camera": "back", "turn_degrees": 1.0, "shift": 0.01}],
+    "clock_seconds": 0.1,
+}
+RANGES = {"withheld_beams": 9, "range_median_cm": 1.5, "range_p90_cm": None, "range_within_10cm": 1, "range_missed": 0}
+
+
+def test_the_page_is_whole_offline_and_names_stay_text(small_capture, small_run, tmp_path):
+    scene = replace(small_run[1], metrics=small_run[1].metrics | RANGES | {"refinement": REFINEMENT})
+    path = write_report(tmp_path, scene, load_capture(small_capture[0]).photos)
+    with browser_page(900, 600) as (page, requested):
+        page.goto(path.as_uri())
+        text, widths = page.inner_text("body"), page.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert requested == [path.as_uri()]
+    assert len(widths) >= 10 and set(widths) == {112}
+    for words in (NAME, "+0.25%", "+100.0 ms", "at most 0.020 m", "1.5 cm", "never stopped", "Past 90°", "withheld"):
+        assert words in text
+
+
+def test_the_score_is_the_withheld_photos(small_capture, small_run, tmp_path):
+    folder, scene = small_run
+    name = scene.views.withheld[0]
+    photo = next(photo for photo in load_capture(small_capture[0]).photos if photo.camera.name == name)
+    valid = next(camera for camera in scene.cameras if camera.name == name).lens.rays()[1]
+    render = np.asarray(Image.open((folder / "held_out" / name).with_suffix(".png")), float)[valid]
+    expected = 10 * np.log10(255**2 / np.mean((render - photo.read()[0][valid]) ** 2))
+    page = write_report(tmp_path, scene, [photo]).read_text(encoding="utf-8")
+    assert float(re.findall(r"<td>([\d.]+) dB", page)[1]) == pytest.approx(expected, abs=0.06)
+
+
+def test_an_unscaled_run_with_nothing_withheld_says_so(tmp_path):
+    page = write_report(tmp_path, doorway(units="unknown", up=None), []).read_text(encoding="utf-8")
+    assert "unscaled" in page and "No photo was withheld" in page and "up is estimated" in page
+    assert write_report(tmp_path, Scene(doorway().splats.take([])), []).exists()
+
+
+def test_the_plan_tells_seen_from_scanned_from_neither():
+    scene = doorway(step=0.1)
+    floor = scene.splats.positions[scene.splats.positions[:, 2] == 0]
+    scene.returns = floor[floor[:, 1] > 1].astype(float)
+    plan = draw_plan(scene, Placement(1.0, np.array([0, 0, 1.0])))
+    column, row = plan.paths[0][0]
+    x_across = column < row
+
+    def at(x, y):
+        right, down = (x + 1, -y) if x_across else (y, x + 1)
+        place = int(row + down / plan.pixel), int(column + right / plan.pixel)
+        return bool(plan.observed[place]), bool(plan.scanned[place])
+
+    assert at(1.5, 0) == (True, False)
+    assert at(-1.5, 1.5) == (True, True)
+    assert at(-1.5, -1) == (False, False), "behind the camera"
+    assert at(1.2, -1.0) == (False, False), "behind a jamb"

@@ -1,0 +1,87 @@
+"""Scale and up: estimated, given by the command, and kept."""
+
+import numpy as np
+import pytest
+from doorway import doorway, moved
+from scipy.spatial.transform import Rotation
+
+from plumbsplat import InputError, Scene, load_scene
+from plumbsplat.cli.scale import scale
+from plumbsplat.placement import estimate_up, read_placement, store_placement
+
+TILT = Rotation.from_euler("xyz", [70, -25, 130], degrees=True)
+
+
+def degrees_between(a, b):
+    return np.degrees(np.arccos(np.clip(np.dot(a, b), -1, 1)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_floors_and_walls_correct_a_camera_held_askew(seed):
+    rng, scene = np.random.default_rng(seed), doorway(step=0.1)
+    pose = scene.cameras[0].world_from_camera
+    pose[:3, :3] = Rotation.from_rotvec(rng.uniform(-12, 12, 3), degrees=True).as_matrix() @ pose[:3, :3]
+    turn = Rotation.random(rng=rng)
+    assert degrees_between(estimate_up(moved(scene, turn, 10 ** rng.uniform(-2, 2))), turn.apply([0, 0, 1])) < 0.3
+
+
+def test_a_bare_file_is_upright_whether_z_or_minus_y_is_up():
+    scene = doorway(step=0.1)
+    assert degrees_between(estimate_up(Scene(scene.splats)), [0, 0, 1]) < 0.3
+    lying = moved(scene, Rotation.from_euler("x", 90, degrees=True), 1)
+    assert degrees_between(estimate_up(Scene(lying.splats)), [0, -1, 0]) < 0.3
+
+
+def test_a_run_from_photos_alone_finds_its_up(small_run):
+    assert degrees_between(estimate_up(moved(small_run[1], TILT, 3)), TILT.apply([0, 0, 1])) < 2
+
+
+def test_one_length_makes_a_tilted_copy_upright_and_metric(tmp_path, capsys):
+    moved(doorway(step=0.1), TILT, 0.37).save(tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    scale(tmp_path)
+    assert "Unscaled" in capsys.readouterr().out
+    foot = ",".join(map(str, 0.37 * TILT.apply([-1, 0, 0])))
+    scale(tmp_path, metres=1.2, between=("<b>one.png", foot))
+    scene = load_scene(tmp_path)
+    upright = scene.splats.positions @ read_placement(tmp_path, scene).upright_from_world()[:3, :3].T
+    np.testing.assert_allclose(upright[:, 2], doorway(step=0.1).splats.positions[:, 2], atol=0.01)
+    assert all(path.read_bytes() == content for path, content in before.items())
+
+
+def test_what_is_known_is_replaced_only_on_request(tmp_path):
+    doorway(up=None).save(tmp_path)
+    with pytest.raises(InputError, match="--overwrite"):
+        scale(tmp_path, metres=2, units=1)
+    scale(tmp_path, up=(0, 2, 0))
+    scale(tmp_path, metres=2, units=1, overwrite=True)
+    placement = read_placement(tmp_path, load_scene(tmp_path))
+    assert (placement.metres_per_unit, placement.up.tolist()) == (2, [0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"metres": 1},
+        {"metres": 1, "units": 0},
+        {"metres": -1, "units": -1},
+        {"metres": float("nan"), "units": 1},
+        {"metres": 1, "between": ("0,0,0", "absent.png")},
+        {"up": (0, 0, 0)},
+    ],
+)
+def test_nonsense_is_refused_and_nothing_is_stored(tmp_path, given):
+    doorway(units="unknown", up=None).save(tmp_path)
+    with pytest.raises(InputError):
+        scale(tmp_path, **given)
+    assert not (tmp_path / "placement.json").exists()
+
+
+def test_a_splat_file_keeps_its_placement_beside_it(tmp_path):
+    store_placement(tmp_path / "a.ply", metres_per_unit=0.5)
+    bare = Scene(doorway().splats)
+    assert read_placement(tmp_path / "a.ply", bare).metres_per_unit == 0.5
+    assert read_placement(tmp_path / "b.ply", bare).metres_per_unit is None
+    (tmp_path / "a.ply.placement.json").write_text('{"version": 2}')
+    with pytest.raises(InputError, match="version"):
+        read_placement(tmp_path / "a.ply", bare)

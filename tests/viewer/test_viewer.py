@@ -1,0 +1,122 @@
+"""The viewer, from a browser."""
+
+import time
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+from browser import browser_page, screenshot
+from doorway import doorway, moved
+from scipy.spatial.transform import Rotation
+
+from plumbsplat import load_scene
+from plumbsplat.capture import Photo
+from plumbsplat.placement import Placement, read_placement
+from plumbsplat.run_folder import write_picture
+from plumbsplat.viewer import Viewer, watching
+from plumbsplat.viewer.exhibit import Exhibit
+from plumbsplat.viewer.pictures import beside_photo, draw
+from plumbsplat.viewer.stage import Stage
+
+viser = pytest.importorskip("viser")
+PORT, WIDTH, HEIGHT = 18470, 800, 420
+TILT = Rotation.from_euler("xyz", [70, -25, 130], degrees=True)
+
+
+def until(condition, step):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        step()
+    return found
+
+
+def shows(page, window, channel):
+    """Whether the middle of the canvas is brightly of one colour."""
+    pixel = screenshot(page)[window["height"] // 2, window["width"] // 2]
+    return pixel[channel] > 180 and np.delete(pixel, channel).max() < 90
+
+
+def test_two_clicks_measure_the_doorway_and_give_the_scene_its_scale(tmp_path):
+    moved(doorway(), TILT, 0.37, (5e5, 4.5e6, 0)).save(tmp_path)
+    scene = load_scene(tmp_path)
+    with browser_page(WIDTH, HEIGHT) as (page, requested), closing(Viewer(port=PORT)) as viewer:
+
+        def step():
+            viewer.tick()
+            page.wait_for_timeout(100)
+
+        viewer.show(scene, tmp_path)
+        page.goto(viewer.url)
+        (visit,) = until(lambda: viewer.visits, step).values()
+        until(lambda: "unscaled" in page.inner_text("body") and shows(page, visit.eye.window, 2), step)
+        width, height = visit.eye.window.values()
+        focal = height / 2 / np.tan(visit.client.camera.fov / 2)
+        for side in (-0.5, 0.5):
+            page.mouse.click(width / 2 + focal * side / 1.1, height / 2)
+        length, unit = until(lambda: page.inner_text("#tape"), step).split()
+        assert (float(length), unit) == (pytest.approx(0.37, rel=0.01), "units")
+        page.get_by_text("Set the scale").click()
+        until(lambda: page.inner_text("#tape") == "1.000 m", step)
+        assert read_placement(tmp_path, scene).metres_per_unit == pytest.approx(1 / 0.37, rel=0.01)
+        assert "unscaled" not in page.inner_text("body")
+        assert page.locator("b", has_text="one.png").count() == 0
+        assert requested == [f"{viewer.url}/"]
+
+
+def test_training_is_shown_live_and_costs_nothing_unwatched(capsys):
+    blue, red, taken = doorway(), doorway(), []
+    red.splats.harmonics[:, 0] = red.splats.harmonics[:, 0, ::-1]
+
+    def snapshot():
+        taken.append(time.monotonic())
+        return scene
+
+    with browser_page(WIDTH, HEIGHT) as (page, _), watching(blue.cameras, port=PORT) as show:
+        show(snapshot, 0.0)
+        assert not taken
+        page.goto(capsys.readouterr().err.split()[-1])
+        for scene, channel in ((blue, 2), (red, 0)):  # noqa: B007
+            until(lambda c=channel: shows(page, {"width": 480, "height": HEIGHT}, c), lambda: show(snapshot, 0.5))
+    assert np.diff(taken).min() > 2.9
+
+
+def test_it_listens_on_loopback_for_its_own_page_alone():
+    from websockets.exceptions import InvalidStatus
+    from websockets.sync.client import connect
+
+    with closing(Viewer(port=PORT)) as viewer:
+        listening = [link.laddr for link in psutil.Process().net_connections() if link.status == psutil.CONN_LISTEN]
+        assert {address.ip for address in listening if address.port == viewer.server.get_port()} == {"127.0.0.1"}
+        with pytest.raises(InvalidStatus, match="403"):
+            connect(viewer.url.replace("http", "ws"), origin="https://example.com", proxy=None)
+
+
+def exhibit_of(scene, photos=()):
+    placement = Placement(1.0, TILT.apply([0, 0, 1]))
+    return Exhibit(scene, placement, Stage.around(scene.splats, scene.cameras, placement.turn), None, photos)
+
+
+def test_the_browsers_splats_are_upright_and_in_proportion():
+    exhibit = exhibit_of(moved(doorway(), TILT, 50))
+    sent, per_metre = exhibit.splats(labelled=False), 50 * exhibit.stage.scale
+    heights = (sent["centers"][:, 2] - sent["centers"][0, 2]) / per_metre
+    np.testing.assert_allclose(heights, doorway().splats.positions[:, 2], atol=1e-4)
+    np.testing.assert_allclose(sent["covariances"][0] / per_metre**2, np.diag([0.14, 0.14, 0.007]) ** 2, atol=1e-6)
+
+
+def test_labels_colour_the_render():
+    scene = doorway()
+    scene.labels = np.where(scene.splats.positions[:, 0] == 2, 2, 1).astype(np.uint8)
+    picture = draw(exhibit_of(scene), scene.cameras[0], "Laser's labels")[0]
+    assert (picture[24, 32].argmax(), picture[47, 32].argmax()) == (0, 1)
+
+
+def test_a_photo_is_left_of_its_render(tmp_path):
+    scene = doorway()
+    write_picture(tmp_path / "photo.png", np.ones((48, 64, 3)))
+    exhibit = exhibit_of(scene, [Photo(scene.cameras[0], tmp_path / "photo.png", None, 0)])
+    sheet = beside_photo(exhibit, scene.cameras[0], "Photos", width=400, height=200)
+    assert sheet.shape == (200, 400, 3) and sheet[100, 100].min() == 255
+    np.testing.assert_allclose(sheet[100, 300], 255 * np.array([0.1, 0.1, 0.9]), atol=6)
