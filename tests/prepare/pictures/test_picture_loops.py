@@ -3,10 +3,11 @@ import zlib  # noqa: F401
 import numpy as np
 import pycolmap
 import pytest
+from scipy.spatial.transform import Rotation
 
 from plumbsplat.prepare.pictures.features import View, match
 from plumbsplat.prepare.pictures.links import Link
-from plumbsplat.prepare.pictures.loops import believable, look_alike_pairs
+from plumbsplat.prepare.pictures.loops import along_the_walk, believable, look_alike_pairs, neighbour_pairs
 from plumbsplat.prepare.pictures.rigs import Rig
 
 
@@ -38,3 +39,20 @@ def test_a_look_alike_is_believed_only_as_far_off_as_drift_explains():
     links = {pair: Link(same, pycolmap.Rigid3d()) for pair in [(start, twin), (start, end), (start, stranger)]}
     rig = Rig({}, [(view,) for view in [*views, stranger]])
     assert list(believable(links, [rig], [model])) == [(start, end), (start, stranger)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_links_that_turn_the_walk_round_at_a_doorway_are_outvoted(seed):
+    turns = {"front": Rotation.identity(), "back": Rotation.from_euler("yz", [180, 90], degrees=True)}
+    headings = Rotation.from_rotvec(np.random.default_rng(seed).normal(0, 0.2, (8, 3)).cumsum(axis=0))
+    stops = [tuple(View(8 * i + n, "", side, None, None) for i, side in enumerate(turns)) for n in range(8)]
+    links, true = {}, set()
+    for first, second in neighbour_pairs(stops):
+        a, b = first.key % 8, second.key % 8
+        mirrored = first.track != second.track and (a < 4) != (b < 4)
+        slip = Rotation.from_euler("y", 180 * mirrored, degrees=True)
+        turn = turns[second.track] * headings[b] * slip * (turns[first.track] * headings[a]).inv()
+        pose = pycolmap.Rigid3d(pycolmap.Rotation3d(turn.as_quat()), np.ones(3))
+        links[first, second] = Link(np.zeros((120 if mirrored else 100, 2)), pose)
+        true |= set() if mirrored or a == b else {(first, second)}
+    assert set(along_the_walk(links, Rig(turns, stops))) == true

@@ -49,6 +49,16 @@ def test_every_layout_of_a_dual_fisheye_gives_the_same_two_tracks(layout, stroll
         assert [shown(tmp_path / "out/images" / name, truth) for name in track.names] == list(range(10))
 
 
+@pytest.mark.parametrize("suffix", [".tif", ".insp"])
+def test_photos_of_two_circles_are_cut_in_two(suffix, stroll, write_photos, tmp_path):
+    both = np.concatenate([pictures(stroll, "front")[:3], pictures(stroll, "back")[:3]], axis=2)
+    for path in list(write_photos(tmp_path / "in", both, "{}.tif" if suffix == ".tif" else "{}.jpg").iterdir()):
+        path.rename(path.with_suffix(suffix))
+    find_tracks(tmp_path / "out", gather(tmp_path / "out", tmp_path / "in"), "auto")
+    for side in stroll:
+        assert shown(tmp_path / f"out/images/{side}/2{suffix}", pictures(stroll, side)) == 2
+
+
 def test_a_dropped_frame_does_not_put_the_streams_out_of_step(stroll, write_video, tmp_path):
     front, back = pictures(stroll, "front"), pictures(stroll, "back")
     times = gather(tmp_path, write_video(tmp_path / "a.mp4", front, [*back[:3], None, *back[4:]]))

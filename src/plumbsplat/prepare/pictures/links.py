@@ -30,6 +30,10 @@ class Link:
     matches: np.ndarray
     second_from_first: pycolmap.Rigid3d
 
+    @property
+    def turn(self) -> Rotation:
+        return Rotation.from_quat(self.second_from_first.rotation.quat)
+
 
 def link(pair: Pair, matches: np.ndarray, lenses: Lenses, *, strictness: float = 1) -> Link | None:
     cameras = [lenses[view.track] for view in pair]

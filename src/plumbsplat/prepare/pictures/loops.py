@@ -5,10 +5,11 @@ between look-alikes counts only if drift could explain how far apart that leaves
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import combinations, product
+from itertools import combinations, compress, product
 
 import numpy as np
 import pycolmap
+from scipy.spatial.transform import Rotation
 
 from plumbsplat.prepare.pictures.features import Pair, Stop, stop_likeness
 from plumbsplat.prepare.pictures.links import Link
@@ -18,6 +19,7 @@ from plumbsplat.prepare.pictures.rigs import Rig
 STRIDES = 1, 2, 4  # each stop is matched with those this far ahead
 LOOK_ALIKES_IN_ALL, FEWEST_LOOK_ALIKES = 300, 3  # few stops get more each
 DRIFT = 0.08  # the most that is believed, as a share of the distance walked
+HEADING_SLACK = np.radians(15)  # between links that agree, before the lens is refined
 POINT_SLACK = 0.05  # as a share of a point's distance
 
 
@@ -40,6 +42,35 @@ def look_alike_pairs(stops: Sequence[Stop]) -> list[Pair]:
                 pairs += product(stops[own], stops[other])
                 likeness[max(0, other - spacing) : other + spacing + 1] = -np.inf
     return _ordered(pairs)
+
+
+def along_the_walk(links: Mapping[Pair, Link], rig: Rig) -> dict[Pair, Link]:
+    """Those links between the rig's stops that agree on how it turned.
+
+    Each link to an earlier stop votes for a stop's heading, the more for many matches, a near stop and a small turn.
+    Without this, a doorway between two rooms that mirror each other folds one onto the other.
+    """
+    place = {view: index for index, stop in enumerate(rig.stops) for view in stop}
+    arriving: list[list[tuple[int, Pair, Rotation]]] = [[] for _ in rig.stops]
+    for (first, second), link in links.items():
+        if first in place and second in place and place[first] != place[second]:
+            turn = rig.turns[second.track].inv() * link.turn * rig.turns[first.track]
+            start, end = sorted((place[first], place[second]))
+            arriving[end].append((start, (first, second), turn if start == place[first] else turn.inv()))
+
+    kept, headings, stretch = {}, [Rotation.identity()] * len(rig.stops), np.arange(len(rig.stops))
+    for end, votes in enumerate(arriving):
+        if not votes:
+            continue
+        weights = [len(links[pair].matches) * (3 + np.cos(it.magnitude())) / (end - start) for start, pair, it in votes]
+        proposed = Rotation.concatenate([turn * headings[start] for start, _, turn in votes])
+        stretches = stretch[[start for start, _, _ in votes]]  # headings compare only within an unbroken stretch
+        comparable = stretches == stretches[:, None]
+        close = np.abs(proposed.as_quat() @ proposed.as_quat().T) > np.cos(HEADING_SLACK / 2)
+        best = int(((close & comparable) @ weights).argmax())
+        headings[end], stretch[end] = proposed[best], stretches[best]
+        kept |= {pair: links[pair] for _, pair, _ in compress(votes, close[best] | ~comparable[best])}
+    return kept
 
 
 def believable(

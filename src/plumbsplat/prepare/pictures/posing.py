@@ -9,7 +9,7 @@ import pycolmap
 
 from plumbsplat.prepare.pictures.features import Pair, View, find_features, in_parallel, match, pixel_error
 from plumbsplat.prepare.pictures.links import Lenses, Link, guess_lens, link, only_turned
-from plumbsplat.prepare.pictures.loops import believable, look_alike_pairs, neighbour_pairs
+from plumbsplat.prepare.pictures.loops import along_the_walk, believable, look_alike_pairs, neighbour_pairs
 from plumbsplat.prepare.pictures.mapping import map_globally, map_stepwise, polish
 from plumbsplat.prepare.pictures.rigs import find_rigs, possible_rigs
 from plumbsplat.prepare.pictures.rim import extend_to_rim
@@ -46,6 +46,7 @@ def pose(tracks: Sequence[Track], report: Reporter) -> Posing:
             if all(only_turned(track, lens, links) for track, lens in lenses.items()):
                 return Posing(None, {TURNED: [name for track in tracks for name in track.names]})
             rigs = [rig for group in groups for rig in find_rigs(group, links)]
+            links = {pair: each for rig in rigs for pair, each in along_the_walk(links, rig).items()}
             pieces = map_globally(rigs, lenses, links)
         with report.task("Closing loops"):
             lenses |= _refined_lenses(pieces, views)

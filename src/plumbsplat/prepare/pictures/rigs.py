@@ -74,13 +74,12 @@ def _mounting(partners: Mapping[View, View], links: Mapping[Pair, Link]) -> Rota
     spins, steps, turns = [], [], []
     for (a, b), own in links.items():
         if a in partners and b in partners:
-            spin = Rotation.from_quat(own.second_from_first.rotation.quat)
             if other := links.get((partners[a], partners[b])):
                 poses = own.second_from_first, other.second_from_first
-                spins.append([Rotation.from_quat(pose.rotation.quat).as_rotvec() for pose in poses])
+                spins.append([own.turn.as_rotvec(), other.turn.as_rotvec()])
                 steps.append([pose.translation / (np.linalg.norm(pose.translation) + 1e-12) for pose in poses])
             if across := links.get((a, partners[b])):  # a straight drive leaves the roll about the road to these
-                turns.append(Rotation.from_quat(across.second_from_first.rotation.quat) * spin.inv())
+                turns.append(across.turn * own.turn.inv())
     if len(steps) < 2:
         return None
     axes = [[axis, turn.apply(axis)] for turn in turns for axis in np.eye(3)]

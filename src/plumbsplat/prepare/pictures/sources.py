@@ -42,7 +42,10 @@ def gather(sources: Sequence[Path], out: Path, *, frames: int | None, report: Re
 
 def save_picture(picture: Image.Image, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    picture.save(path, quality=97, subsampling=0)
+    if path.suffix.lower() in (".png", ".tif", ".tiff", ".bmp", ".webp"):
+        picture.save(path, lossless=True)
+    else:
+        picture.save(path, "JPEG", quality=97, subsampling=0)
 
 
 def mask_path(out: Path, name: str) -> Path:
@@ -54,12 +57,12 @@ def _pictures_folder(source: Path) -> Path:
 
 
 def _files(source: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """In natural order, 9 before 10, without masks and without hidden files such as the ._ copies that macOS leaves."""
+    """In natural order, 9 before 10, without masks, hidden files and Insta360's previews."""
     root = _pictures_folder(source)
     found = [source] if source.is_file() else []
     for folder, folders, files in os.walk(root, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith(".") and name not in ("masks", "__MACOSX")]
-        found += [Path(folder, name) for name in files if not name.startswith(".")]
+        found += [Path(folder, name) for name in files if not name.startswith((".", "LRV_"))]
     return sorted((path for path in found if path.suffix.lower() in suffixes), key=natural_order)
 
 
