@@ -7,7 +7,7 @@ from plumbsplat.export.surface import area_vectors, sample
 from plumbsplat.mesh import Mesh
 
 _MOST_TEXELS = 1 << 20
-_SIDES = 2 ** np.arange(7, 0, -1)
+_SIDES = [2**power for power in range(1, 8)]
 
 
 def bake(mesh: Mesh, detailed: Mesh) -> tuple[np.ndarray, np.ndarray]:

@@ -21,9 +21,10 @@ SPACING = 1.5
 _AIR = 0.8  # a little under 1, since a corner can slip between two points of air
 _BALL = 2.5  # a pit or crack that a ball of this radius cannot enter holds no air
 _CELL, _HOLE_CELLS = 3, 5  # holes in the mesh narrower than this many cells are bridged
-_REACHES = (8, 24, 72)
+_REACHES = (8, 24, 72, 216)
 _DEPTHS = (15, 4)  # the first is the most; the next is settled for where that would halve a box
-_FEWEST_NEW_SAMPLES = 4
+_FEWEST_NEW_SAMPLES = 3
+_LEVEL = 0.9  # a normal's z
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +43,14 @@ def fit_boxes(mesh: Mesh, tolerance: float) -> tuple[list[Box], float]:
     for seed in surface.flattest_first():
         if not bare[seed] or tried[seed]:
             continue
-        box, near = surface.grow(seed)
+        box, near = surface.grow(seed, bare)
+        near = near[bare[near]]
         offsets = np.abs((surface.points[near] - box.centre) @ box.axes.T) - box.half_sizes
-        covered = near[np.linalg.norm(offsets.clip(0), axis=1) < 1]
+        # Floor beside a slab does not count, however near, or cracks would open between slabs.
+        crack = (surface.normals[near, 2] > _LEVEL) & (box.axes[2, 2] > _LEVEL) & (offsets[:, :2].max(axis=1) > 0)
+        covered = near[(np.linalg.norm(offsets.clip(0), axis=1) < 1) & ~crack]
         tried[covered] = True
-        if np.count_nonzero(bare[covered]) >= _FEWEST_NEW_SAMPLES:
+        if len(covered) >= _FEWEST_NEW_SAMPLES:
             bare[covered] = False
             boxes.append(Box(box.centre * tolerance, box.axes, box.half_sizes * tolerance))
     return boxes, 1 - bare.sum() / max(surface.reachable.sum(), 1)
@@ -74,7 +78,7 @@ class _Surface:
         means = np.column_stack([np.bincount(cells, axis) / (np.bincount(cells) + 4) for axis in self.normals.T])
         return np.argsort(-np.vecdot(means[cells], self.normals))
 
-    def grow(self, seed: int) -> tuple[Box, np.ndarray]:
+    def grow(self, seed: int, bare: np.ndarray) -> tuple[Box, np.ndarray]:
         """A box under one sample, and the samples near it. Each wider look starts from the last one's plane."""
         anchor, normal = self.points[seed], self.normals[seed]
         patch = np.array(self.tree.query_ball_point(anchor, 2 * SPACING))
@@ -85,8 +89,8 @@ class _Surface:
             box, patch = self._box(near, anchor, normal, reach)
             if best is None or np.prod(box.half_sizes[:2]) > np.prod(best[0].half_sizes[:2]):
                 best = box, near
-            if box.half_sizes[:2].max() < 0.6 * reach:
-                break
+            if box.half_sizes[:2].max() < 0.6 * reach or np.count_nonzero(bare[patch]) < reach:
+                break  # it is hemmed in, or other boxes have done the work
         assert best is not None
         return best
 
@@ -106,14 +110,14 @@ class _Surface:
     def _box(self, near: np.ndarray, anchor: np.ndarray, normal: np.ndarray, reach: int) -> tuple[Box, np.ndarray]:
         """A large box within `reach` of the anchor, and the samples on its top."""
         x, y, z = normal
-        along = self.along_walls if abs(z) > 0.9 else np.array([-y, x, 0])
+        along = self.along_walls if abs(z) > _LEVEL else np.array([-y, x, 0])
         along = _unit(along - (along @ normal) * normal)
         axes = np.array([along, np.cross(normal, along), normal])
-        local = (self.points[near] - anchor) @ axes.T
-        on_top = (np.abs(local[:, 2]) < 1) & (np.abs(local[:, :2]) < reach).all(axis=1)
-        top = local[on_top, :2]
-        air = (self.air[near[self.reachable[near]]] - anchor) @ axes.T
-        air = air[(air[:, 2] < 0) & (air[:, 2] > -_DEPTHS[0] - 1)]
+        local = axes @ (self.points.take(near, axis=0) - anchor).T  # (3, N), as NumPy is slow along an axis of three
+        on_top = (np.abs(local) < [[reach], [reach], [1]]).all(axis=0)
+        top = np.ascontiguousarray(local[:2, on_top]).T
+        air = (self.air.take(near[self.reachable[near]], axis=0) - anchor) @ axes.T
+        air = air.compress((air[:, 2] < 0) & (air[:, 2] > -_DEPTHS[0] - 1), axis=0)
         bounds = np.array([top.min(axis=0, initial=0) - SPACING / 2, top.max(axis=0, initial=0) + SPACING / 2])
         bounds = _carve(bounds, np.concatenate([air[air[:, 2] > -1, :2], _holes(top, reach)]))
         air = air[_inside(air[:, :2], bounds)]
@@ -122,9 +126,9 @@ class _Surface:
             if np.prod(smaller[1] - smaller[0]) > np.prod(bounds[1] - bounds[0]) / 2:
                 bounds = smaller
                 break
-        depth = max(-air[_inside(air[:, :2], bounds), 2].max(initial=-_DEPTHS[0] - 1) - 1, 0.5)
-        half_sizes = np.append(np.maximum(bounds[1] - bounds[0], 0.5), depth) / 2
-        centre = anchor + np.append(bounds.mean(axis=0), -depth / 2) @ axes
+        thickness = max(-air[_inside(air[:, :2], bounds), 2].max(initial=-_DEPTHS[0] - 1) - 1, 0.5)
+        half_sizes = np.append(np.maximum(bounds[1] - bounds[0], 0.5), thickness) / 2
+        centre = anchor + np.append(bounds.mean(axis=0), -thickness / 2) @ axes
         return Box(centre, axes, half_sizes), near[on_top][_inside(top, bounds)]
 
 
@@ -140,9 +144,8 @@ def _holes(points: np.ndarray, reach: int) -> np.ndarray:
 def _carve(bounds: np.ndarray, obstacles: np.ndarray) -> np.ndarray:
     """A rectangle (2, 2) about zero, cut back until it holds none of the obstacles (N, 2), the nearest first."""
     bounds = bounds.copy()
-    obstacles = obstacles[np.argsort(np.vecdot(obstacles, obstacles))]
-    while len(obstacles := obstacles[_inside(obstacles, bounds)]):
-        nearest = obstacles[0]
+    while len(obstacles := obstacles.compress(_inside(obstacles, bounds), axis=0)):
+        nearest = obstacles[np.hypot(*obstacles.T).argmin()]
         lost = np.where(nearest > 0, bounds[1] - nearest, nearest - bounds[0]) / (bounds[1] - bounds[0])
         axis = lost.argmin()
         bounds[int(nearest[axis] > 0), axis] = nearest[axis]

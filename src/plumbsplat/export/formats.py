@@ -68,9 +68,9 @@ def export_scene(
         paths = [whole.enter_context(replacing(file)) for file in files]
         match suffix:
             case ".spz":
-                paths[0].write_bytes(spz_bytes(source.splats()))
+                paths[0].write_bytes(spz_bytes(source.splats(), antialiased=source.is_run))
             case ".sog":
-                write_sog(paths[0], source.splats(), {"plumbsplat": source.provenance})
+                write_sog(paths[0], source.splats(), antialiased=source.is_run, extras=source.provenance)
             case ".ply":
                 write_ply(paths[0], source.splats())
             case ".glb":

@@ -87,7 +87,7 @@ def _write(
     """One primitive, with a buffer view for each array."""
     starts = np.cumsum([0] + [array.nbytes + -array.nbytes % 4 for array in arrays]).tolist()
     document = fields | {
-        "asset": {"version": "2.0", "generator": "plumbsplat", "extras": {"plumbsplat": source.provenance}},
+        "asset": {"version": "2.0", "generator": "plumbsplat", "extras": source.provenance},
         "scene": 0,
         "scenes": [{"nodes": [0]}],
         "nodes": [{"name": source.name, "mesh": 0}],

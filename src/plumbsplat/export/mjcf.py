@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import SubElement
 
 import numpy as np
-from numpy.typing import ArrayLike
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
@@ -75,5 +74,5 @@ def _write_obj(path: Path, mesh: Mesh, corners: np.ndarray) -> None:
         np.savetxt(file, indices.reshape(-1, 6), "f %d/%d %d/%d %d/%d")
 
 
-def _numbers(values: ArrayLike) -> str:
+def _numbers(values: np.ndarray) -> str:
     return " ".join(map(str, np.round(values, 5)))

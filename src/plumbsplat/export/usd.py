@@ -45,7 +45,7 @@ def write_usdz(path: Path, source: Source, *, what: str | None, tolerance: float
         colours = _add_mesh(stage, "/Scene/Mesh", mesh).CreateDisplayColorPrimvar(UsdGeom.Tokens.vertex)
         colours.Set(linear(mesh.colours / np.float32(255)))
     else:
-        _add_splats(stage, source.splats())
+        _add_splats(stage, source.splats(), order="rayHitDistance" if source.is_run else "zDepth")  # as trained
 
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         layer, package = (f"{folder}/scene.{suffix}" for suffix in ("usdc", "usdz"))
@@ -56,7 +56,7 @@ def write_usdz(path: Path, source: Source, *, what: str | None, tolerance: float
     return said
 
 
-def _add_splats(stage: Any, splats: Splats) -> None:
+def _add_splats(stage: Any, splats: Splats, *, order: str) -> None:
     from pxr import UsdGeom, UsdVol, Vt
 
     field = UsdVol.ParticleField3DGaussianSplat.Define(stage, "/Scene/Splats")
@@ -69,7 +69,7 @@ def _add_splats(stage: Any, splats: Splats) -> None:
     per_particle = UsdGeom.Primvar(field.CreateRadianceSphericalHarmonicsCoefficientsAttr(coefficients))
     per_particle.SetElementSize((degree + 1) ** 2)
     per_particle.SetInterpolation(UsdGeom.Tokens.vertex)
-    field.CreateSortingModeHintAttr("rayHitDistance")  # as they were trained
+    field.CreateSortingModeHintAttr(order)
     reach = 3 * splats.scales.max(axis=1, keepdims=True)
     field.CreateExtentAttr(np.array([(splats.positions - reach).min(axis=0), (splats.positions + reach).max(axis=0)]))
 

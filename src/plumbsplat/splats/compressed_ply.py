@@ -28,7 +28,7 @@ def _unpack(vertices: np.ndarray, chunks: np.ndarray, rest: np.ndarray) -> Splat
         raise ValueError("it has too few chunks for its Gaussians")
 
     def shares(name: str, widths: list[int]) -> np.ndarray:
-        return bit_fields(vertices[f"packed_{name}"].astype(np.uint32), widths) / (2.0 ** np.float32(widths) - 1)
+        return bit_fields(vertices[f"packed_{name}"].astype(np.uint32), widths) / (np.exp2(widths) - 1)
 
     def between_bounds(values: np.ndarray, names: list[str]) -> np.ndarray:
         low, high = (

@@ -26,7 +26,7 @@ _GAUSSIANS_PER_ENTRY = 4
 _MOST_INFLATION = 1 << 26
 
 
-def write_sog(path: Path, splats: Splats, extras: dict[str, Any] | None = None) -> None:
+def write_sog(path: Path, splats: Splats, *, antialiased: bool = False, extras: dict[str, Any] | None = None) -> None:
     """At least one Gaussian; neighbours should be next to each other. Positions are stored without `origin`."""
     warped = np.sign(splats.positions) * np.log1p(np.abs(splats.positions), dtype=np.float64)
     low, high = warped.min(axis=0), warped.max(axis=0) + 1e-9
@@ -44,7 +44,7 @@ def write_sog(path: Path, splats: Splats, extras: dict[str, Any] | None = None) 
         "version": 2,
         "asset": {"generator": "plumbsplat", "extras": extras or {}},
         "count": len(splats),
-        "model": "antialiased",
+        "model": "antialiased" if antialiased else "default",
         "means": {"mins": low.tolist(), "maxs": high.tolist(), "files": ["means_l.webp", "means_u.webp"]},
         "scales": {"codebook": scale_codes.tolist(), "files": ["scales.webp"]},
         "quats": {"files": ["quats.webp"]},

@@ -18,7 +18,6 @@ from plumbsplat.splats.packing import bit_fields, check_claim, from_smallest_thr
 from plumbsplat.splats.turning import turned
 
 _HEADER = struct.Struct("<4sIIBBBB")  # magic, version, count, degree, fractional bits, flags, streams
-_ANTIALIASED = 1
 _COLOUR_SCALE = 0.15
 _AXES_EXTENSION = 0xADBE0003
 _AXES = dict(enumerate([x + yz for yz in ("DB", "UB", "DF", "UF", "FD", "FU", "BD", "BU") for x in "LR"], 1))
@@ -27,14 +26,14 @@ _HARMONIC_STEP = 8
 """In 128ths, for a Gaussian of median weight."""
 
 
-def spz_bytes(splats: Splats) -> bytes:
+def spz_bytes(splats: Splats, *, antialiased: bool = False) -> bytes:
     """A whole file, for Gaussians that have y up already. Positions are stored without `origin`."""
     bits = _fractional_bits(splats)
     fixed = np.rint(splats.positions * 2.0**bits).astype("<i4").reshape(-1, 3, 1).view(np.uint8)[..., :3]
     largest, others = smallest_three(splats.unit_wxyz[:, [1, 2, 3, 0]])
     fields = np.rint(511 * np.abs(others)).clip(0, 511).astype(np.uint32) | (others < 0) << np.uint32(9)
     parts = [
-        _HEADER.pack(b"NGSP", 3, len(splats), splats.degree, bits, _ANTIALIASED, 0),
+        _HEADER.pack(b"NGSP", 3, len(splats), splats.degree, bits, antialiased, 0),
         fixed.tobytes(),
         to_bytes(255 * splats.opacities).tobytes(),
         to_bytes(255 * (_COLOUR_SCALE * splats.harmonics[:, 0] + 0.5)).tobytes(),
