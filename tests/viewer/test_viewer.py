@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from http.client import HTTPConnection
 
 import numpy as np
 import psutil
@@ -12,8 +13,10 @@ from scipy.spatial.transform import Rotation
 
 from plumbsplat import load_scene
 from plumbsplat.capture import Photo
+from plumbsplat.cli.view import view
 from plumbsplat.placement import Placement, read_placement
 from plumbsplat.run_folder import write_picture
+from plumbsplat.splats import write_ply
 from plumbsplat.viewer import Viewer, watching
 from plumbsplat.viewer.exhibit import Exhibit
 from plumbsplat.viewer.pictures import beside_photo, draw
@@ -62,6 +65,9 @@ def test_two_clicks_measure_the_doorway_and_give_the_scene_its_scale(tmp_path):
         assert read_placement(tmp_path, scene).metres_per_unit == pytest.approx(1 / 0.37, rel=0.01)
         assert "unscaled" not in page.inner_text("body")
         assert page.locator("b", has_text="one.png").count() == 0
+        page.get_by_text("This tape is vertical").click()
+        until(lambda: "0.000 m across" in page.inner_text("body"), step)
+        assert abs(read_placement(tmp_path, scene).up @ TILT.apply([0, 1, 0])) > 0.999
         assert requested == [f"{viewer.url}/"]
 
 
@@ -91,6 +97,20 @@ def test_it_listens_on_loopback_for_its_own_page_alone():
         assert {address.ip for address in listening if address.port == viewer.server.get_port()} == {"127.0.0.1"}
         with pytest.raises(InvalidStatus, match="403"):
             connect(viewer.url.replace("http", "ws"), origin="https://example.com", proxy=None)
+
+
+def test_the_command_serves_a_splat_file_until_interrupted(tmp_path, monkeypatch, capsys):
+    def fetch_then_interrupt(viewer):
+        with closing(HTTPConnection("127.0.0.1", viewer.server.get_port())) as connection:
+            connection.request("GET", "/")
+            assert connection.getresponse().status == 200
+        assert len(viewer.exhibit.scene.splats) == len(doorway().splats)
+        raise KeyboardInterrupt
+
+    write_ply(tmp_path / "other.ply", doorway().splats)
+    monkeypatch.setattr(Viewer, "tick", fetch_then_interrupt)
+    view(tmp_path / "other.ply", port=PORT)
+    assert "http://127.0.0.1:" in capsys.readouterr().out
 
 
 def exhibit_of(scene, photos=()):

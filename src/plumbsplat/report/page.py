@@ -16,7 +16,7 @@ from plumbsplat.evaluate.pictures import BANDS
 from plumbsplat.files import replacing
 from plumbsplat.placement import Placement, known_placement, read_placement
 from plumbsplat.report import palette
-from plumbsplat.report.plan import Plan, draw_plan
+from plumbsplat.report.plan import MOST_ASKED, Plan, draw_plan
 from plumbsplat.report.views import View, sample_views
 from plumbsplat.scene import Scene
 
@@ -43,6 +43,7 @@ def write_report(folder: str | Path, scene: Scene, photos: Sequence[Photo]) -> P
         qualities=[_quality(group) for group in (withheld, trained) if group],
         views=[_pictures(view, placement) for view in shown],
         plan=plan and _plan(plan, placement),
+        most_asked=MOST_ASKED,
         palette=palette,
         largest_error=_LARGEST_ERROR,
         scanned_colour=_SCANNED,

@@ -9,9 +9,8 @@ from pathlib import PurePosixPath
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
-from plumbsplat.lidar.scans import evenly_spread
+from plumbsplat.lidar.scans import evenly_spread, lengths
 from plumbsplat.placement import Placement
 from plumbsplat.scene import Scene
 from plumbsplat.sensors import Camera, make_lens
@@ -19,12 +18,12 @@ from plumbsplat.splats import Splats
 
 _SIDE, _STRIDE = 560, 4
 """Of the picture, and between the pixels that are asked who saw them."""
-_MOST_SPLATS, _MOST_RETURNS, _MOST_STOPS = 120_000, 200_000, 96
+_MOST_SPLATS, _MOST_RETURNS, _MOST_STOPS = 80_000, 200_000, 256
 _ALTITUDE = 40
 """In widths of the plan. From so high, rays are parallel to within a degree."""
 _NEAR_A_RETURN = 0.15  # metres
-_TRIES = (0, 5, 20)
-"""Which of the cameras that face a point are asked whether it is hidden, counting from the nearest."""
+MOST_ASKED = 32
+"""Cameras that are asked what they saw."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +64,9 @@ def draw_plan(scene: Scene, placement: Placement) -> Plan | None:
     def picture(flags: np.ndarray) -> np.ndarray:
         grid = np.zeros(found.shape, np.float32)
         grid[found] = flags
+        grid = ndimage.grey_closing(grid, 5)  # from straight above, where no sensor was, a floor has pinholes
         zoomed = ndimage.zoom(grid, np.divide(traced.depth.shape, grid.shape), order=1, mode="nearest", grid_mode=True)
-        return (zoomed > 0.4) & np.isfinite(traced.depth)
+        return (zoomed > 0.5) & (traced.opacity > 0.02)
 
     places, withheld = above.sees(eyes)[0], set(scene.views.withheld)
     folders = groupby(range(len(eyes)), lambda index: PurePosixPath(scene.cameras[index].name).parent)
@@ -105,15 +105,12 @@ def _near(points: np.ndarray, returns: np.ndarray, reach: float) -> np.ndarray:
 
 def _in_sight(points: np.ndarray, scene: Scene, cameras: Sequence[Camera], *, slack: float) -> np.ndarray:
     """(N,): whether a camera has each point (N, 3) in its picture, with nothing in between."""
-    cameras = [cameras[index] for index in evenly_spread(len(cameras), most=_MOST_STOPS)]
-    eyes, seen = np.array([camera.position for camera in cameras]), np.zeros(len(points), bool)
-    ranges = np.where([camera.sees(points)[1] for camera in cameras], cdist(eyes, points), np.inf)
-    order, facing = np.argsort(ranges, axis=0), np.isfinite(ranges).sum(axis=0)
-    for rank in _TRIES:
-        if len(rest := np.flatnonzero(~seen & (facing > 0))):
-            asked = order[np.minimum(rank, facing[rest] - 1), rest]
-            far = (0.93 * ranges[asked, rest] - slack).clip(0)
-            seen[rest] = scene.cast(eyes[asked], points[rest] - eyes[asked], far=far).opacity < 0.5
+    seen = np.zeros(len(points), bool)
+    for index in evenly_spread(len(cameras), most=MOST_ASKED):
+        if len(rest := np.flatnonzero(~seen & cameras[index].sees(points)[1])):
+            offsets = points[rest] - cameras[index].position
+            far = (0.98 * lengths(offsets) - slack).clip(0)
+            seen[rest] = scene.cast(cameras[index].position, offsets, far=far).opacity < 0.5
     return seen
 
 

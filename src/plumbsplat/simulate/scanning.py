@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from plumbsplat.capture.checks import is_rigid
 from plumbsplat.errors import InputError
 from plumbsplat.files import replacing
 from plumbsplat.lidar import Trajectory
 from plumbsplat.lidar.deskew import deskew
-from plumbsplat.lidar.trajectory import LAYOUT
+from plumbsplat.lidar.tum import LAYOUT
 from plumbsplat.run_folder import claim_folder
 from plumbsplat.scene import Scene
 from plumbsplat.simulate.lidars import Lidar
@@ -112,4 +111,4 @@ def _still(world_from_sensor: ArrayLike, time: float) -> Trajectory:
     pose = np.asarray(world_from_sensor, np.float64)
     if not is_rigid(pose):
         raise InputError("the LiDAR's pose is not a 4x4 rotation and translation; fix world_from_sensor")
-    return Trajectory(np.array([time]), pose[None, :3, 3], Rotation.from_matrix(pose[None, :3, :3]).as_quat())
+    return Trajectory.of([time], [pose])

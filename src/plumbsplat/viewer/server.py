@@ -107,7 +107,8 @@ def watching(
             nonlocal snapshot_time, spent
             if not viewer.server.get_clients():
                 return
-            bar.value, began = round(100 * progress), time.monotonic()
+            bar.value = round(100 * progress)  # type: ignore[misc]  # mypy misses viser's setter
+            began = time.monotonic()
             if began - snapshot_time > max(_SNAPSHOT_SECONDS, spent / (1 - _TRAINING_SHARE)):
                 scene, snapshot_time, spent = get_scene(), began, 0.0
                 scene.views = replace(scene.views, cameras=scene.cameras or tuple(cameras))

@@ -27,7 +27,7 @@ class Tape:
         self._reading = gui.add_html("")
         self._known = gui.add_number("True length, m", 1.0, min=0.0, step=0.001)
         self._rescale = gui.add_button("Set the scale", hint="Kept, and used by every export")
-        self._level = gui.add_button("Set up along the tape", hint="From the first click up to the second")
+        self._level = gui.add_button("This tape is vertical", hint="Up is from the first click to the second")
         self._rescale.on_click(later(lambda _: self._store(scale=True)))
         self._level.on_click(later(lambda _: self._store(scale=False)))
         self.show(exhibit)
