@@ -58,7 +58,8 @@ def along_the_walk(links: Mapping[Pair, Link], rig: Rig) -> dict[Pair, Link]:
             start, end = sorted((place[first], place[second]))
             arriving[end].append((start, (first, second), turn if start == place[first] else turn.inv()))
 
-    kept, headings, stretch = {}, [Rotation.identity()] * len(rig.stops), np.arange(len(rig.stops))
+    kept: dict[Pair, Link] = {}
+    headings, stretch = [Rotation.identity()] * len(rig.stops), np.arange(len(rig.stops))
     for end, votes in enumerate(arriving):
         if not votes:
             continue
