@@ -55,15 +55,11 @@ def main() -> None:
             columns[suffix.upper()] = scores(placed, path.stat().st_size)
     print_table(columns, digits=2)
 
-    bare, gaps = Scene(scene.splats), {}
-    for width in (200, 640):
-        lens = make_lens("PINHOLE", width, width * 3 // 4, [width / 2, width / 2, width / 2, width * 3 / 8])
-        views = [replace(camera, lens=lens) for camera in cameras[::2]]
-        gaps[f"90°, {width} wide"] = {
-            name: np.mean([psnr(splat(scene.splats, v, antialiased=dim), bare.render(v).colour) for v in views])
-            for name, dim in (("dB, ordinary splatter", False), ("dB, antialiased splatter", True))
-        }
-    print_table(gaps)
+    bare, lens = Scene(scene.splats), make_lens("PINHOLE", 320, 240, [160, 160, 160, 120])
+    views = [replace(camera, lens=lens) for camera in cameras[::2]]
+    for name, dimmed in (("An ordinary", False), ("An antialiased", True)):
+        gaps = [psnr(splat(scene.splats, view, antialiased=dimmed), bare.render(view).colour) for view in views]
+        print(f"{name} splatter is {np.mean(gaps):.1f} dB from our render")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from pxr import Usd, UsdGeom, UsdPhysics
 from plumbsplat import InputError, Mesh
 from plumbsplat.export import export_scene
 from plumbsplat.export.boxes import fit_boxes
+from plumbsplat.export.surface import welded
 from plumbsplat.lidar import read_trajectory
 
 
@@ -62,6 +63,13 @@ def test_boxes_follow_a_ball_to_their_tolerance(tolerance):
     assert share > 0.99 and np.percentile(np.linalg.norm(gaps, axis=2).min(axis=0), 99) < 1.1 * tolerance
     corners = [box.centre + (2 * np.array([*np.ndindex(2, 2, 2)]) - 1) * box.half_sizes @ box.axes for box in boxes]
     assert np.linalg.norm(corners, axis=2).max() < 0.4 + 2 * tolerance
+
+
+def test_welding_keeps_the_shape():
+    ball = trimesh.creation.icosphere(5)
+    mesh = welded(Mesh(np.float32(ball.vertices), np.array(ball.faces), np.array(ball.vertices), np.zeros(3)), 0.125)
+    assert len(mesh.faces) < len(ball.faces) / 5
+    assert trimesh.Trimesh(mesh.vertices, mesh.faces).volume == pytest.approx(ball.volume, rel=0.02)
 
 
 @pytest.mark.parametrize("what", [None, "mesh"])

@@ -163,12 +163,15 @@ def test_a_false_count_is_refused_at_once(good, tmp_path, count):
     assert time.process_time() - began < 1 and peak < 50e6
 
 
-def test_an_unzipped_sog_reads_only_its_own_folder(tmp_path):
+def test_an_unzipped_sog_reads_only_its_own_folder_and_finite_bounds(tmp_path):
     write_sog(tmp_path / "a.sog", SPLATS)
     zipfile.ZipFile(tmp_path / "a.sog").extractall(folder := tmp_path / "unzipped")
     np.testing.assert_array_equal(read_splats(folder).harmonics, read_splats(tmp_path / "a.sog").harmonics)
     (meta := folder / "meta.json").write_text(meta.read_text().replace("sh0.webp", "../unzipped/sh0.webp"))
     with pytest.raises(InputError, match="not beside it"):
+        read_splats(folder)
+    meta.write_text(json.dumps(json.loads(meta.read_text()) | {"means": {"mins": [0, 0, None]}}))
+    with pytest.raises(InputError, match="NaN"):
         read_splats(folder)
 
 

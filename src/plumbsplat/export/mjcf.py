@@ -13,11 +13,11 @@ from plumbsplat.errors import InputError
 from plumbsplat.export.atlas import bake
 from plumbsplat.export.boxes import SPACING, fit_boxes
 from plumbsplat.export.source import Source
-from plumbsplat.export.surface import MOST_TRIANGLES, area_vectors, simplified, without_specks
+from plumbsplat.export.surface import TOLERANCE, area_vectors, simplified, welded, without_specks
 from plumbsplat.mesh import Mesh
 
-TOLERANCE = 0.02
-_USUAL_SAMPLES, _MOST_SAMPLES = 1_000_000, 10_000_000
+_USUAL_SAMPLES, _MOST_SAMPLES = 450_000, 10_000_000
+_VISUAL_TRIANGLES = 100_000
 _CONTACT = {"solref": "0.004 1", "solmix": "100"}
 """As hard as the default time step allows, so that a fast body does not sink through a thin box."""
 
@@ -30,13 +30,14 @@ def companions(path: Path) -> list[Path]:
 def write_mjcf(paths: list[Path], source: Source, *, named: Path, tolerance: float | None) -> str:
     """To the paths of the model and its companions, which will take their places as `named` and its companions."""
     mesh = without_specks(source.mesh())
-    spacing_for_one_sample = np.linalg.norm(area_vectors(mesh), axis=1).sum() ** 0.5 / SPACING
+    side = float(np.linalg.norm(area_vectors(mesh), axis=1).sum()) ** 0.5  # of a square of the same area
     if tolerance is None:
-        tolerance = max(TOLERANCE, round(float(spacing_for_one_sample / _USUAL_SAMPLES**0.5), 3))
-    elif tolerance < (finest := spacing_for_one_sample / _MOST_SAMPLES**0.5):
+        tolerance = max(TOLERANCE, round(side / SPACING / _USUAL_SAMPLES**0.5, 3))
+    elif tolerance < (finest := side / SPACING / _MOST_SAMPLES**0.5):
         raise InputError(f"{source.path} is too large for that tolerance; give --tolerance {1.1 * finest:.2g} or more")
     boxes, share = fit_boxes(mesh, tolerance)
-    visual = simplified(mesh, MOST_TRIANGLES // 2)
+    dense = len(mesh.faces) > 10 * _VISUAL_TRIANGLES
+    visual = simplified(welded(mesh, side / (3 * _VISUAL_TRIANGLES) ** 0.5) if dense else mesh, _VISUAL_TRIANGLES)
     picture, corners = bake(visual, mesh)
     _write_obj(paths[1], visual, corners)
     Image.fromarray(picture).save(paths[2], "png")

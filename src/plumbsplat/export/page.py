@@ -40,7 +40,7 @@ def write_page(path: Path, source: Source) -> None:
         count=f"{len(splats):,}",
         settings={
             "size": size,
-            "stops": _stops(source) or [outside],
+            "stops": _stops(source, middle) or [outside],
             "setback": _SETBACK if source.is_run else 0,
             "plumbsplat": source.provenance,
         },
@@ -50,10 +50,10 @@ def write_page(path: Path, source: Source) -> None:
     path.write_text(page, encoding="utf-8")
 
 
-def _stops(source: Source) -> list[dict]:
-    """Where photos were taken."""
+def _stops(source: Source, middle: np.ndarray) -> list[dict]:
+    """Where photos were taken, starting with the one that has most of the scene ahead of it."""
     cameras, matrix = source.run.views.cameras, source.file_from_world
-    return [
+    stops = [
         {
             "eye": (matrix[:3] @ [*camera.position, 1]).tolist(),
             "forward": (matrix[:3, :3] @ camera.rotation[:, 2]).tolist(),
@@ -61,6 +61,8 @@ def _stops(source: Source) -> list[dict]:
         }
         for camera in cameras[:: len(cameras) // _MOST_STOPS + 1]
     ]
+    first = max(range(len(stops)), key=lambda at: (middle - stops[at]["eye"]) @ stops[at]["forward"], default=0)
+    return stops[first:] + stops[:first]
 
 
 def _sky(source: Source) -> bytes:

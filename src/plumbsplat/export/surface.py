@@ -3,15 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
-import trimesh
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from plumbsplat.extras import require
 from plumbsplat.mesh import Mesh
+from plumbsplat.points import cell_keys
 
 MOST_TRIANGLES = 200_000
+TOLERANCE = 0.02
+"""Metres between a collider and the mesh, unless the user says otherwise."""
 SPECK = 0.1
 """Metres. Loose parts that fit in a cube this wide are floaters, not obstacles."""
 _PROBES, _SITES, _CANDIDATES = 20_000, 300_000, 8
@@ -19,7 +21,7 @@ _PROBES, _SITES, _CANDIDATES = 20_000, 300_000, 8
 
 def area_vectors(mesh: Mesh) -> np.ndarray:
     """(F, 3): each face's normal times its area."""
-    a, b, c = mesh.vertices[mesh.faces.T]
+    a, b, c = mesh.vertices.take(mesh.faces.T, axis=0)
     return np.cross(b - a, c - a) / 2
 
 
@@ -42,6 +44,16 @@ def without_specks(mesh: Mesh) -> Mesh:
     np.maximum.at(high, parts, mesh.vertices)
     kept = ((high - low).max(axis=1) > SPECK)[parts[mesh.faces[:, 0]]]
     return replace(mesh, faces=mesh.faces[kept]) if kept.any() else mesh
+
+
+def welded(mesh: Mesh, size: float) -> Mesh:
+    """With one vertex for each cell of about that size: crude, but far faster than collapsing edges."""
+    keys = cell_keys(mesh.vertices, np.full(len(mesh.vertices), size))
+    _, firsts, cells = np.unique(keys, return_index=True, return_inverse=True)
+    means = np.column_stack([np.bincount(cells, axis) / np.bincount(cells) for axis in mesh.vertices.T])
+    faces = cells[mesh.faces]
+    whole = (faces != np.roll(faces, 1, axis=1)).all(axis=1)
+    return Mesh(means.astype(np.float32), faces[whole], mesh.colours[firsts], mesh.origin)
 
 
 def simplified(mesh: Mesh, triangles: int) -> Mesh:
@@ -87,6 +99,8 @@ class _Gauge:
 
     def distance_from(self, other: "_Gauge") -> float:
         """That 99% of the other is within."""
+        import trimesh  # slow to import
+
         faces = self.faces[self.tree.query(other.probes, _CANDIDATES, workers=-1)[1].ravel()]
         probes = np.repeat(other.probes, _CANDIDATES, axis=0)
         closest = trimesh.triangles.closest_point(self.mesh.vertices[self.mesh.faces[faces]], probes)

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from plumbsplat.export.colour import linear
-from plumbsplat.export.mjcf import TOLERANCE
 from plumbsplat.export.source import Source
-from plumbsplat.export.surface import simplified_to, without_specks
+from plumbsplat.export.surface import TOLERANCE, simplified_to, without_specks
 from plumbsplat.extras import require
 from plumbsplat.mesh import Mesh
 from plumbsplat.splats import Splats

@@ -95,9 +95,9 @@ def _unpack(meta: dict[str, Any], read: Callable[[str], bytes], stored_bytes: in
         return np.asarray(picture.convert("RGBA")).reshape(-1, 4)[:length]
 
     def decoded(field: str, codes: np.ndarray) -> np.ndarray:
-        return np.array(meta[field]["codebook"], np.float32)[codes[:, :3]]
+        return np.asarray_chkfinite(meta[field]["codebook"], np.float32)[codes[:, :3]]
 
-    low, high = (np.array(meta["means"][end], np.float64) for end in ("mins", "maxs"))
+    low, high = (np.asarray_chkfinite(meta["means"][end], np.float64) for end in ("mins", "maxs"))
     warped = low + (high - low) * (pixels("means")[:, :3] + 256.0 * pixels("means", 1)[:, :3]) / 65535
     rotations, rgba, scales = pixels("quats"), pixels("sh0"), pixels("scales")
     if third:  # a vector along the axis, of length 1 for a half turn

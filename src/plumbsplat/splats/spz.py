@@ -22,7 +22,7 @@ _COLOUR_SCALE = 0.15
 _AXES_EXTENSION = 0xADBE0003
 _AXES = dict(enumerate([x + yz for yz in ("DB", "UB", "DF", "UF", "FD", "FU", "BD", "BU") for x in "LR"], 1))
 _DIRECTIONS = dict(zip("RDFLUB", [*np.eye(3), *-np.eye(3)], strict=True))
-_HARMONIC_STEP = 8
+_HARMONIC_STEP = 4
 """In 128ths, for a Gaussian of median weight."""
 
 
