@@ -81,7 +81,7 @@ def gradients(splats, bundle, poses, slopes, *, geometry=False, filters=0.0):
     renderer.composite(geometry=geometry)
     result = renderer.backward(upload(bundle.pack(slopes), lanes), geometry=geometry, to_rays=True)
     rows = np.where(download(result.touched, len(splats), 1), download(result.rows, len(splats), Column.WIDTH), 0)
-    return rows, download(result.origins, bundle.origins, 3), bundle.unpack(result.directions, 3, slice(0, 3))
+    return rows, result.by_origins(bundle.origins), bundle.unpack(result.directions, 3, slice(0, 3))
 
 
 def discs(positions, normals, radius, *, colour=(0.5, 0.5, 0.5), opacity_logit=4.0):

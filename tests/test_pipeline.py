@@ -14,6 +14,8 @@ from scipy.spatial.transform import Rotation
 
 import plumbsplat
 from plumbsplat import InputError, Settings, load_capture, load_scene, reconstruct
+from plumbsplat.appearance.layout import Shade
+from plumbsplat.appearance.sensor import CELL_X, CELL_Y
 from plumbsplat.capture import write_colmap
 
 
@@ -76,10 +78,13 @@ def test_exposure_and_the_rim_go_into_the_appearance(small_capture, small_run):
             middle = slice(36, 76)
             photo = np.asarray(Image.open(capture / "images" / camera.name)) / 255
             true.append(np.log(photo[middle, middle].mean() / world.photograph(camera)[middle, middle].mean()))
-            found.append(scene.appearance.exposures[camera.name].mean())
+            found.append(scene.appearance.exposures[camera.name][0])
     assert np.corrcoef(found, true)[0, 1] > 0.9
-    for rim in scene.appearance.rims.values():
-        assert np.exp(rim[-3]) == pytest.approx(0.85, abs=0.06)
+    centres = np.hypot(CELL_X, CELL_Y)
+    for sensor in scene.appearance.sensors:
+        cells = sensor.shade()[Shade.CELLS :].reshape(-1, 3)
+        assert np.exp(sensor.rim[-7] + cells[np.abs(centres - 0.455) < 0.01].mean()) == pytest.approx(0.85, abs=0.06)
+        assert np.exp(cells[centres < 0.1].mean()) > 0.99
 
 
 @pytest.mark.parametrize("lens", LENSES)

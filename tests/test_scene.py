@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from scenes import LENSES, discs, random_camera, random_splats
+from ordinary_splatter import splat
+from scenes import LENSES, discs, psnr, random_camera, random_splats
+from scipy.ndimage import gaussian_filter
 
-from plumbsplat import Camera, InputError, Scene, load_scene
+from plumbsplat import Camera, InputError, Scene, load_scene, make_lens
 
 
 def wall():
@@ -59,3 +63,34 @@ def test_a_scene_without_cameras_saves_and_loads_but_cannot_be_meshed(tmp_path):
         wall().save(tmp_path / "run")
     with pytest.raises(InputError, match="cameras"):
         wall().mesh()
+
+
+def test_a_quarter_of_the_size_shows_no_aliasing_and_four_times_no_needles(small_run):
+    scene = small_run[1]
+    camera = next(camera for camera in scene.cameras if camera.name not in scene.views.withheld)
+    small, own, large = (
+        scene.render(replace(camera, lens=camera.lens.resized(side, side))).colour for side in (28, 112, 448)
+    )
+    inner = np.hypot(*np.indices((28, 28)) - 13.5) < 12
+
+    def shrunk(picture):
+        return picture.reshape(28, len(picture) // 28, 28, -1, 3).mean(axis=(1, 3))
+
+    # Point samples of the full-size picture are what aliasing looks like.
+    assert psnr(small[inner], shrunk(own)[inner]) > psnr(own[2::4, 2::4][inner], shrunk(own)[inner]) + 3
+    # A needle is detail finer than a training pixel, which a blur of half that pixel would remove.
+    inner = inner.repeat(16, axis=0).repeat(16, axis=1)
+    assert psnr(large[inner], gaussian_filter(large, (1, 1, 0))[inner]) > 40
+    assert psnr(shrunk(large)[8:20, 8:20], shrunk(own)[8:20, 8:20]) > 32
+
+
+def test_the_bare_splats_look_right_in_an_ordinary_splatter(small_capture, small_run):
+    splats, lens = small_run[1].splats, make_lens("PINHOLE", 40, 30, [31, 31, 20, 15])
+    for camera in small_run[1].cameras[1::9]:
+        camera = replace(camera, lens=lens)
+        exact, ordinary = Scene(splats).render(camera), splat(splats, camera)
+        solid = exact.opacity > 0.95
+        assert psnr(ordinary[solid], exact.colour[solid]) > 27
+        assert ordinary[solid].mean(axis=0) == pytest.approx(
+            small_capture[1].photograph(camera)[solid].mean(axis=0), rel=0.06
+        )

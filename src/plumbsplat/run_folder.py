@@ -2,29 +2,30 @@
 
 import json
 import shutil
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
 from PIL import Image
 
 from plumbsplat.appearance import Appearance
 from plumbsplat.capture import CameraFile
 from plumbsplat.capture.checks import VERSION, json_document
 from plumbsplat.errors import InputError
-from plumbsplat.files import replacing
+from plumbsplat.files import PARTIAL, replacing, stored_arrays
 from plumbsplat.mesh.stations import Station, read_stations, write_stations
 from plumbsplat.sensors import Camera
 from plumbsplat.splats import Splats, read_ply, write_ply
 from plumbsplat.splats.ply import read_points, write_points
 
 SPLATS, MESH, HELD_OUT = "splats.ply", "mesh.ply", "held_out"
-STATIONS, RETURNS = "stations.npz", "returns.ply"
+STATIONS, RETURNS, CHECKPOINT = "stations.npz", "returns.ply", "checkpoint.npz"
+_METRICS, _LABELS, _LOCK = "metrics.json", "labels.npz", ".lock"
 
 
 @dataclass(eq=False)
@@ -40,46 +41,80 @@ class Run:
     """Where the LiDAR stood and how far it saw, for the mesh."""
     returns: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     """(N, 3): a sample of the returns that were trained on, to tell where the LiDAR was blind."""
+    labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
+    """What the LiDAR says of each Gaussian, if there is one: 0 unseen, 1 anchored, 2 blocking."""
 
 
-def claim_folder(folder: Path, *, overwrite: bool) -> None:
-    """Make sure, before any work is done, that a run can be written there."""
-    if folder.is_dir() and not overwrite and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty; choose another folder, or give --overwrite to replace its run")
+@contextmanager
+def claimed(folder: Path, *, overwrite: bool) -> Iterator[None]:
+    """Make sure, before any work is done, that a run can be written there, and that no other process will."""
+    lock = FileLock(folder.absolute() / _LOCK, is_singleton=True)
+    _refuse_used(folder, overwrite)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"{folder}: another run is writing there; wait for it, or choose another folder") from error
     except OSError as error:
         raise InputError(f"{folder}: cannot write there ({error.strerror}); choose another folder") from error
+    try:
+        _refuse_used(folder, overwrite)
+        yield
+    finally:
+        if lock.lock_counter == 1:
+            with suppress(OSError):  # Windows cannot remove it while it is held
+                (folder / _LOCK).unlink()
+        lock.release()
+
+
+def _refuse_used(folder: Path, overwrite: bool) -> None:
+    names = {path.name for path in folder.iterdir()} if folder.is_dir() and not overwrite else set()
+    if CHECKPOINT in names:
+        raise InputError(f"{folder} holds an unfinished run; give --resume to continue it, or --overwrite")
+    if any(name != _LOCK and not name.startswith(PARTIAL) for name in names):
+        raise InputError(f"{folder} is not empty; choose another folder, or give --overwrite to replace its run")
 
 
 def write_run(folder: Path, run: Run, *, overwrite: bool) -> None:
     """Nothing of an earlier run is touched until all the new files are whole."""
-    claim_folder(folder, overwrite=overwrite)
-    writers: dict[str, Callable[[Path], None]] = {
+    metrics = {key: value for key, value in run.metrics.items() if key not in ("triangles", "mesh_seconds")}
+    writers: dict[str, Callable[[Path], object]] = {
         SPLATS: lambda path: write_ply(path, run.splats),
         "cameras.json": replace(run.views, origin=run.splats.origin).write,
         "appearance.json": run.appearance.write,
+        _METRICS: lambda path: _dump_metrics(path, metrics),
     }
     if run.stations:
         writers[STATIONS] = lambda path: write_stations(path, run.stations)
     if len(run.returns):
         writers[RETURNS] = lambda path: write_points(path, run.returns, run.splats.origin)
-    with ExitStack() as whole:
-        for name, write in writers.items():
-            write(whole.enter_context(replacing(folder / name)))
-    write_metrics(
-        folder, {key: value for key, value in run.metrics.items() if key not in ("triangles", "mesh_seconds")}
-    )
-    # These would belong to another scene.
-    for name in {MESH, STATIONS, RETURNS, "evaluation.json"} - writers.keys():
-        (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / HELD_OUT, ignore_errors=True)
+    if 0 < len(run.labels) == len(run.splats):
+        writers[_LABELS] = lambda path: np.savez_compressed(path, version=VERSION, labels=run.labels)
+    with claimed(folder, overwrite=overwrite):
+        with ExitStack() as whole:
+            for name, write in writers.items():
+                write(whole.enter_context(replacing(folder / name)))
+        # These would belong to another scene.
+        for name in {
+            MESH,
+            STATIONS,
+            RETURNS,
+            _LABELS,
+            "evaluation.json",
+            "report.html",
+            "placement.json",
+        } - writers.keys():
+            (folder / name).unlink(missing_ok=True)
+        shutil.rmtree(folder / HELD_OUT, ignore_errors=True)
 
 
 def write_metrics(folder: Path, metrics: dict[str, Any]) -> None:
-    with replacing(folder / "metrics.json") as path:
-        path.write_text(json.dumps({"version": VERSION} | metrics, indent=1) + "\n", encoding="utf-8")
+    with replacing(folder / _METRICS) as path:
+        _dump_metrics(path, metrics)
+
+
+def _dump_metrics(path: Path, metrics: dict[str, Any]) -> None:
+    path.write_text(json.dumps({"version": VERSION} | metrics, indent=1) + "\n", encoding="utf-8")
 
 
 def read_run(folder: Path) -> Run:
@@ -88,12 +123,16 @@ def read_run(folder: Path) -> Run:
     run = Run(
         read_ply(folder / SPLATS), Appearance.read(folder / "appearance.json"), CameraFile.read(folder / "cameras.json")
     )
-    with json_document(folder / "metrics.json") as document:
+    with json_document(folder / _METRICS) as document:
         run.metrics = {key: value for key, value in document.items() if key != "version"}
     if (folder / STATIONS).exists():
         run.stations = read_stations(folder / STATIONS)
     if (folder / RETURNS).exists():
         run.returns = read_points(folder / RETURNS)
+    if (folder / _LABELS).exists():
+        with stored_arrays(folder / _LABELS, VERSION, remedy="delete it") as arrays:
+            labels = arrays["labels"].astype(np.uint8).ravel()
+            run.labels = labels if len(labels) == len(run.splats) else run.labels  # the splats may have been edited
     return run
 
 

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from plumbsplat.appearance import Darkroom, Film, load_film
+from plumbsplat.appearance import Darkroom, Optics
 from plumbsplat.capture.checks import is_rigid
 from plumbsplat.device import current_device, use_device
 from plumbsplat.errors import InputError
 from plumbsplat.mesh import Mesh, extract_mesh
-from plumbsplat.render import Bundle, Renderer, lens_bundle, spatial_order, upload_gaussians
+from plumbsplat.render import Renderer, spatial_order, upload_gaussians
 from plumbsplat.render.layout import Out
 from plumbsplat.render.trace import Traced, trace_rays, unpack_traced
 from plumbsplat.run_folder import Run, read_run, write_run
-from plumbsplat.sensors import Camera, Lens
-from plumbsplat.splats import Splats, read_ply
+from plumbsplat.sensors import Camera
+from plumbsplat.splats import Splats, read_splats
 
 MOST_PIXELS = 1 << 27
 
@@ -39,20 +39,24 @@ class Scene(Run):
     def render(self, camera: Camera) -> Traced:
         """Images (H, W, ...) through any camera. Colours are from 0 to 1, and black where the lens has no ray.
 
-        A lens of the capture keeps its image circle and its rim, at any size; a training photo keeps its exposure.
+        A lens of the capture keeps its image circle and its shading, at any size. A training photo keeps its exposure,
+        and any other view through that lens gets the one that the camera would have chosen.
         """
         if not is_rigid(np.asarray(camera.world_from_camera)):
             raise InputError(f"the pose of {camera.name} is not a 4x4 rotation and translation; fix world_from_camera")
-        loaded, known = self._load(), self.appearance.known_lens(camera.lens)
-        lens = camera.lens if known is None else known.resized(camera.lens.width, camera.lens.height)
+        lens, sensor = camera.lens, self.appearance.sensor_of(camera.lens)
         if lens.width * lens.height > MOST_PIXELS:
             raise InputError(f"{camera.name} is {lens.width}x{lens.height}; render at most {MOST_PIXELS:,} pixels")
-        bundle, film = loaded.optics(lens)
-        loaded.renderer.aim(loaded.gaussians, bundle, camera.about(loaded.splats.origin).world_from_camera)
+        if sensor:
+            lens = replace(lens, circle=sensor.given.resized(lens.width, lens.height).circle)
+        loaded = self._load()
+        optics, darkroom = loaded.optics(lens, sensor, rolling=camera.shutter is not None), loaded.darkroom
+        optics.aim(loaded.renderer, loaded.gaussians, camera.about(loaded.splats.origin))
         composited = loaded.renderer.composite(geometry=True)
-        developed = loaded.darkroom.develop(film, composited, self.appearance.look(camera, known))
-        values = bundle.unpack(composited, Out.WIDTH, slice(0, Out.LIGHT))
-        values[:, :3] = bundle.unpack(developed, 3, slice(0, 3)).clip(0, 1)
+        darkroom.expose(optics.film, optics.bundle, composited, self.appearance.background, camera.rotation)
+        developed = darkroom.develop(self.appearance.look(camera.name, sensor, darkroom.meter))
+        values = optics.bundle.unpack(composited, Out.WIDTH, slice(0, Out.LIGHT))
+        values[:, :3] = optics.bundle.unpack(developed, 3, slice(0, 3)).clip(0, 1)
         return unpack_traced(values.reshape(lens.height, lens.width, -1), camera.rotation)
 
     def cast(self, origins: ArrayLike, directions: ArrayLike, *, far: ArrayLike = np.inf) -> Traced:
@@ -102,9 +106,10 @@ class Scene(Run):
 
 
 def load_scene(path: str | Path, *, device: str = "auto") -> Scene:
-    """A run folder, or any standard 3DGS PLY file."""
+    """A run folder, or a splat file."""
     path = Path(path)
-    scene = Scene(**vars(read_run(path))) if path.is_dir() else Scene(read_ply(path))
+    is_run = path.is_dir() and not (path / "meta.json").exists()  # which marks an unpacked SOG
+    scene = Scene(**vars(read_run(path))) if is_run else Scene(read_splats(path))
     use_device(device)
     return scene
 
@@ -118,9 +123,4 @@ class _Loaded:
         middle = np.nanmedian(sample, axis=0) if len(source) else np.zeros(3)
         self.splats = source.take(spatial_order(source.positions)).about(source.origin + middle)
         self.gaussians, self.renderer, self.darkroom = upload_gaussians(self.splats), Renderer(), Darkroom()
-        self.optics = lru_cache(maxsize=8)(_optics)
-
-
-def _optics(lens: Lens) -> tuple[Bundle, Film]:
-    bundle = lens_bundle(lens)
-    return bundle, load_film(lens, bundle)
+        self.optics = lru_cache(maxsize=8)(Optics)

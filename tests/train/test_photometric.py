@@ -3,15 +3,18 @@ import pytest
 from scenes import LENSES
 from scipy.ndimage import gaussian_filter
 
+from plumbsplat import Settings
 from plumbsplat.device import lanes, upload, use_device
 from plumbsplat.render import lens_bundle
-from plumbsplat.train.photometric import PhotometricLoss, load_canvas, load_target
+from plumbsplat.train.canvas import load_canvas
+from plumbsplat.train.photometric import PhotometricLoss, load_target
 
 
 def plain_loss(render, photo, valid):
     x, y = render * valid[..., None], photo * valid[..., None]
+    rows = (gaussian_filter(v, (0, 1.5, 0), radius=5, mode="constant") for v in (x, y, x * x + y * y, x * y))
     mx, my, squares, product = (
-        gaussian_filter(v, (1.5, 1.5, 0), radius=5, mode="constant") for v in (x, y, x * x + y * y, x * y)
+        gaussian_filter(v * valid[..., None], (1.5, 0, 0), radius=5, mode="constant") for v in rows
     )
     ssim = (
         (2 * mx * my + 1e-4)
@@ -28,7 +31,7 @@ def check(loss, lens, rng):
     render, usable = np.float32(photo / 255 + rng.normal(0, 0.05, shape)), rng.random(shape[:2]) > 0.1
     colours, valid = upload(bundle.pack(render.reshape(-1, 3)), lanes), usable & lens.rays()[1]
     gradient = loss.gradient(load_canvas(lens, bundle), colours, load_target(bundle, photo, usable))
-    gradient = bundle.unpack(gradient, 3, slice(0, 3)).reshape(shape)
+    gradient = bundle.unpack(gradient, 4, slice(0, 3)).reshape(shape)
     assert not gradient[~valid].any()
     for nudge in 1e-7 * rng.normal(size=(3, *shape)):
         expected = (plain_loss(render + nudge, photo / 255, valid) - plain_loss(render - nudge, photo / 255, valid)) / 2
@@ -36,11 +39,11 @@ def check(loss, lens, rng):
 
 
 def test_the_gradient_is_that_of_l1_and_ssim_over_valid_pixels():
-    loss, rng = PhotometricLoss(0.2), np.random.default_rng(0)
+    loss, rng = PhotometricLoss(Settings(outlier_tolerance=0)), np.random.default_rng(0)
     for lens in LENSES.values():  # one after another, so that each meets what the last left in the planes
         check(loss, lens, rng)
 
 
 def test_the_gradient_is_right_on_a_gpu(gpu_name):
     use_device(gpu_name)
-    check(PhotometricLoss(0.2), LENSES["fisheye 220"], np.random.default_rng(1))
+    check(PhotometricLoss(Settings(outlier_tolerance=0)), LENSES["fisheye 220"], np.random.default_rng(1))

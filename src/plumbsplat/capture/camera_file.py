@@ -51,6 +51,7 @@ class CameraFile:
                     "withheld": camera.name in withheld,
                     "world_from_camera": camera.world_from_camera.tolist(),
                 }
+                | ({} if camera.shutter is None else {"shutter": camera.shutter.tolist()})
                 for camera in self.cameras
             ],
         }
@@ -86,4 +87,5 @@ def read_lens(entry: dict[str, Any]) -> Lens:
 def _read_camera(entry: dict[str, Any], lenses: list[Lens]) -> Camera:
     if entry["lens"] not in range(len(lenses)):
         raise InputError(f"{entry['name']} has lens {entry['lens']!r}; give an index from 0 to {len(lenses) - 1}")
-    return Camera(entry["name"], lenses[int(entry["lens"])], np.array(entry["world_from_camera"], np.float64))
+    shutter = None if entry.get("shutter") is None else np.asarray_chkfinite(entry["shutter"], float).reshape(6)
+    return Camera(entry["name"], lenses[int(entry["lens"])], np.array(entry["world_from_camera"], float), shutter)

@@ -13,11 +13,11 @@ from plumbsplat.errors import InputError
 from plumbsplat.lidar import Scans, check_scans
 from plumbsplat.lidar.scans import evenly_spread, thinned
 from plumbsplat.train import Settings
-from plumbsplat.train.plan import gaussian_budget
+from plumbsplat.train.plan import BYTES_PER_GAUSSIAN, gaussian_budget
 
 _MOST_LENSES_SHOWN, _MASKS_READ, _SAMPLED_RETURNS = 6, 8, 100_000
-_PROGRAM, _PHOTO_CAP = 0.6e9, 2e9  # bytes
-_BYTES = {"Gaussian": 3000, "return": 14, "stored pixel": 4, "traced pixel": 250}
+_PROGRAM = 0.6e9  # bytes
+_BYTES = {"return": 14, "stored pixel": 4, "traced pixel": 250}
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ def _check_masks(photos: Sequence[Photo]) -> list[str]:
 
 def _memory(photos: Sequence[Photo], scans: Scans | None, gaussians: int) -> int:
     pixels = [photo.camera.lens.width * photo.camera.lens.height for photo in photos]
-    stored = min(_BYTES["stored pixel"] * sum(pixels), _PHOTO_CAP)
-    scene = _BYTES["Gaussian"] * gaussians + _BYTES["return"] * (scans.count if scans else 0)
+    stored = min(_BYTES["stored pixel"] * sum(pixels), 1e6 * Settings.photo_megabytes)
+    scene = BYTES_PER_GAUSSIAN * gaussians + _BYTES["return"] * (scans.count if scans else 0)
     return int(_PROGRAM + stored + _BYTES["traced pixel"] * max(pixels) + scene)
 
 

@@ -27,11 +27,10 @@ def demo(
     from plumbsplat.demo import make_capture
     from plumbsplat.device import use_device
     from plumbsplat.progress import Reporter
-    from plumbsplat.run_folder import claim_folder
+    from plumbsplat.run_folder import claimed
 
     use_device(device)
-    claim_folder(out, overwrite=overwrite)
-    with Reporter().task("Photographing a courtyard") as advance:
+    with claimed(out, overwrite=overwrite), Reporter().task("Photographing a courtyard") as advance:
         make_capture(out / "capture", size=size, on_photo=lambda done, total: advance(done / total))
     minutes = _DEMO_MINUTES if minutes is None and steps is None else minutes
     scene = pipeline.reconstruct(out / "capture", out, minutes=minutes, steps=steps, hold_out=8, overwrite=True)
@@ -50,6 +49,8 @@ def reconstruct(
     downscale: Annotated[int, typer.Option(help="Shrink the photos by this factor.")] = 1,
     seed: Annotated[int, typer.Option(min=0, help="For every random choice.")] = 0,
     settings: Annotated[Path | None, typer.Option(help="A TOML file of experimental settings.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out from its checkpoint.")] = False,
+    view: Annotated[bool, typer.Option("--view", help="Watch training in a browser.")] = False,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -71,6 +72,8 @@ def reconstruct(
         seed=seed,
         device=device,
         settings=Settings.read(settings) if settings else None,
+        resume=resume,
+        view=view,
         overwrite=overwrite,
     )
     summarise(scene, out)

@@ -75,6 +75,37 @@ def poke(array: _Array, at: Value, value: Value) -> None:
 
 
 @qd.func
+def load_byte(words: _Array, piece: Value, byte: Value, like: _Array) -> Value:
+    """One byte of each of a piece's integers, as floats."""
+    values = filled(like, 0.0)
+    for lane in range(values.n):  # not static: the compiler vectorises a loop, but not its unrolled form
+        values[lane] = qd.f32((words[piece * values.n + lane] >> 8 * byte) & 255)
+    return values
+
+
+@qd.func
+def shifted(array: _Array, blocks: Value, part: Value, step: Static, down: Static) -> Value:
+    """Of blocks that hold 4 × 8 pixels: the piece that lies `step` pixels right of, or `down` from, this one.
+
+    `blocks` are five in a row or a column, with this one in the middle.
+    """
+    width, span, stride = qd.static(array.element_shape()[0], 4 if down else 8, 8 if down else 1)
+    if qd.static(width == 1):
+        along = part // stride % span
+        target = along + step + 2 * span
+        return load(array, blocks[target // span], part + (target % span - along) * stride)
+    else:
+        near = [array[blocks[2 + step // span + k]] for k in qd.static(range(2 if step % span else 1))]
+        alongs = qd.static([lane // stride % span + step % span for lane in range(width)])
+        return qd.Vector(
+            [
+                near[along // span][lane + (step % span - along // span * span) * stride]
+                for lane, along in qd.static(enumerate(alongs))
+            ]
+        )
+
+
+@qd.func
 def lesser(a: Value, b: Value) -> Value:
     """`qd.min` in one instruction: that one spends two more on NaN."""
     return qd.select(a < b, a, b)
@@ -88,6 +119,13 @@ def greater(a: Value, b: Value) -> Value:
 @qd.func
 def magnitude(v: Value) -> Value:
     return greater(v, -1 * v)
+
+
+@qd.func
+def root(v: Value) -> Value:
+    for lane in range(v.n):
+        v[lane] = qd.sqrt(v[lane])
+    return v
 
 
 @qd.func
@@ -173,6 +211,15 @@ def add_totals(sums: _Array, row: Value, vectors: Static) -> None:
     else:
         narrowed = [_narrow(v) for v in qd.static(vectors)]
         sums[row] = sums[row] + _totals(narrowed)
+
+
+@qd.func
+def set_bits(words: _Array, at: Value, mask: Value) -> None:
+    """On a CPU the word must belong to the calling thread alone."""
+    if qd.static(qd.cfg.arch == qd.cpu):
+        words[at] = words[at] | mask
+    elif words[at] & mask != mask:
+        qd.atomic_or(words[at], mask)
 
 
 @qd.func

@@ -54,7 +54,7 @@ class OpacityField:
         best = np.zeros(len(points), np.float32)
         for camera in self._cameras:
             directions, distances = _towards(camera.position, points)
-            size = (0.3 - np.vecdot(directions, normals)) * (camera.lens.fx / distances) ** 2
+            size = (0.3 - np.vecdot(directions, normals)) * (camera.lens.focal / distances) ** 2
             better = np.flatnonzero(size > 1.2 * best)
             better = better[camera.sees(points.take(better, axis=0))[1]]
             if len(better):

@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+_WORTH_A_LOOK = 40_000
+"""Points that cost about as much as aiming at all. With fewer edges, each is cut into more parts at a time."""
+
 
 def _cases() -> dict[int, np.ndarray]:
     """By a bit for each empty vertex, the triangles (1 or 2, 3, 2) as edges from a solid to an empty vertex."""
@@ -47,7 +50,12 @@ def bisect(
         inner, outer[edges] = np.zeros(len(edges), np.float32), probes[edges]
         while (coarse := outer[edges] - inner > fine[edges]).any():
             edges, inner = edges[coarse], inner[coarse]
-            middle = (inner + outer[edges]) / 2
-            clear = sees_empty(solid[edges] + middle[:, None] * spans[edges])
-            outer[edges[clear]], inner[~clear] = middle[clear], middle[~clear]
+            needed = np.ceil(((outer[edges] - inner) / fine[edges]).max())
+            parts = int(np.clip(_WORTH_A_LOOK // len(edges), 2, max(needed if needed <= 32 else needed**0.5 + 1, 2)))
+            places = np.linspace(inner, outer[edges], parts + 1, axis=1, dtype=np.float32)
+            points = solid[edges, None] + places[:, 1:-1, None] * spans[edges, None]
+            clear = sees_empty(points.reshape(-1, 3)).reshape(len(edges), -1)
+            # The innermost place from which all are clear, out to the crossing so far.
+            last = parts - np.logical_and.accumulate(clear[:, ::-1], axis=1).sum(axis=1)
+            inner, outer[edges] = places[np.arange(len(edges)), last - 1], places[np.arange(len(edges)), last]
     return solid + np.maximum(outer - fine / 2, outer / 2)[:, None] * spans

@@ -35,7 +35,7 @@ def choose_sites(splats: Splats, cameras: Sequence[Camera], most: int) -> Sites:
     strong = strong[np.argsort(-splats.opacity_logits[strong], kind="stable")]
     splats = splats.take(strong)
     pixels = pixel_sizes(cameras, splats.positions)
-    scales = np.minimum(splats.scales, _WIDEST * np.median([camera.lens.fx for camera in cameras]) * pixels[:, None])
+    scales = np.minimum(splats.scales, _WIDEST * np.median([camera.lens.focal for camera in cameras]) * pixels[:, None])
     rotations, thinnest = splats.rotations, np.arange(3) == scales.argmin(axis=1)[:, None]
     owners, cells = np.tile(np.arange(len(splats)), len(_CORNERS)), _PIXELS_PER_CELL * pixels
     while True:

@@ -1,6 +1,5 @@
 """Scanner positions as viewpoints of the opacity field, and `stations.npz`."""
 
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from plumbsplat.errors import InputError
+from plumbsplat.files import stored_arrays
 from plumbsplat.lidar import Scans
 from plumbsplat.lidar.panorama import locate, range_image, seen_from_centre
 from plumbsplat.lidar.scans import evenly_spread, lengths, whole_scans
@@ -49,11 +48,6 @@ def write_stations(path: Path, stations: Sequence[Station]) -> None:
 
 
 def read_stations(path: Path) -> tuple[Station, ...]:
-    try:
-        with np.load(path, allow_pickle=False) as stored:
-            if stored["version"] != _VERSION:
-                raise InputError(f"{path} is in format {stored['version']}, not {_VERSION}; upgrade plumbsplat")
-            ranges = stored["ranges"].reshape(-1, _ROWS, 2 * _ROWS)
-            return tuple(Station(*pair) for pair in zip(stored["positions"].reshape(-1, 3), ranges, strict=True))
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: unreadable ({error}); delete it to mesh from the photos' views alone") from error
+    with stored_arrays(path, _VERSION, remedy="delete it to mesh from the photos' views alone") as stored:
+        ranges = stored["ranges"].reshape(-1, _ROWS, 2 * _ROWS)
+        return tuple(Station(*pair) for pair in zip(stored["positions"].reshape(-1, 3), ranges, strict=True))

@@ -23,6 +23,8 @@ class Entries:
 
     starts: Ints
     """(rows + 1,): each row's first entry."""
+    few: Ints
+    """(rows, Size.FEW): each row's first tiles. Most have no more, and so need only one walk down the tree."""
     rows: Ints
     bins: Ints
     masks: Ints
@@ -39,6 +41,8 @@ class Lists:
     """(tiles × bins_per_tile + 1,): each bin's first place."""
     rows: Ints
     masks: Ints
+    shown: Ints
+    """The bits of `masks` for the packets that it added anything to, once they are composited."""
     nears: Floats
     """No hit on this Gaussian is nearer."""
     bins_per_tile: qd.i32
@@ -57,18 +61,19 @@ def _visit_tiles(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries,
                 region = tree.first[root] + qd.math.ffs(regions) - 1
                 regions &= regions - 1
                 tiles = children_reached(tree, region, support)
-                if qd.static(write):
-                    while tiles != 0:
-                        entries.bins[entries.starts[row] + count] = tree.first[region] + qd.math.ffs(tiles) - 1
-                        tiles, count = tiles & (tiles - 1), count + 1
-                else:
-                    count += qd.math.popcnt(tiles)
+                while tiles != 0:
+                    tile = tree.first[region] + qd.math.ffs(tiles) - 1
+                    if qd.static(write):
+                        entries.bins[entries.starts[row] + count] = tile
+                    else:
+                        entries.few[row * Size.FEW + qd.min(count, Size.FEW - 1)] = tile
+                    tiles, count = tiles & (tiles - 1), count + 1
     return count
 
 
 @qd.kernel(fastcache=True)
 def count_entries(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries, totals: Ints) -> None:
-    """Fill `entries.starts` alone, and put the number of entries in `totals[0]`."""
+    """Fill `entries.starts` and `entries.few` alone, and put the number of entries in `totals[0]`."""
     qd.loop_config(block_dim=256)
     for row in range(prepared.rows):
         entries.starts[row] = _visit_tiles(tree, sight, prepared, entries, row, False)
@@ -84,9 +89,11 @@ def admit(tree: Tree, sight: Sight, prepared: Prepared, entries: Entries, lists:
         lists.starts[target] = 0
     qd.loop_config(block_dim=256)
     for row in range(prepared.rows):
-        if entries.starts[row + 1] > entries.starts[row]:
-            for entry in range(entries.starts[row], entries.starts[row + 1]):
-                entries.rows[entry], entries.bins[entry] = row, -1
+        first, count = entries.starts[row], entries.starts[row + 1] - entries.starts[row]
+        for k in range(count):
+            tile = qd.select(count <= Size.FEW, entries.few[row * Size.FEW + qd.min(k, Size.FEW - 1)], -1)
+            entries.rows[first + k], entries.bins[first + k] = row, tile
+        if count > Size.FEW:
             _visit_tiles(tree, sight, prepared, entries, row, True)
     # Bins are finest near a typical distance, which matters only for speed.
     logs, samples = 0.0, qd.min(entries.count, 64)
@@ -126,4 +133,4 @@ def sort_entries(tree: Tree, prepared: Prepared, entries: Entries, lists: Lists,
         for other in range(lists.starts[target], lists.starts[target + 1]):
             place += qd.select((nears[other] < near) | ((nears[other] == near) & (binned[other] < entry)), 1, 0)
         lists.rows[place], lists.masks[place], lists.nears[place] = entries.rows[entry], entries.masks[entry], near
-        entries.places[entry] = place
+        entries.places[entry], lists.shown[place] = place, 0

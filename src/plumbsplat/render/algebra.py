@@ -59,6 +59,11 @@ def dot(a: Static, b: Static) -> Value:
 
 
 @qd.func
+def cross(a: Static, b: Static) -> Value:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@qd.func
 def times(m: Static, v: Static) -> Value:
     """A 3×3 matrix times a triple."""
     return (

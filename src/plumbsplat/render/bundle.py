@@ -1,6 +1,6 @@
 """Bundles: rays from one or many origins, packed for the kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import quadrants as qd
@@ -16,6 +16,7 @@ _PACKET = (4, 8)
 _TILE = (8, 4)
 _REGION = (4, 8)
 """Rows and columns of pixels in a packet, of packets in a tile, and of tiles in a region."""
+_BANDS = 8
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,17 @@ class Bundle:
     fold_cosine: float
     widest_blur: float
     """The largest pixel, in radians, which is more than any footprint's standard deviation."""
+    band_times: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    """Of a lens's origins: when a rolling shutter reads each one's band of rows, from -½ to ½ of its readout."""
 
     @property
     def packets(self) -> int:
         return len(self.sources)
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """As `sources`, but a lane without a ray repeats one that its packet has."""
+        return _filled(self.sources)
 
     def pack(self, values: np.ndarray) -> np.ndarray:
         """(count, C) in the caller's order to (packets, C, 32), with zero in empty lanes."""
@@ -53,22 +61,31 @@ class Bundle:
         return values[:-1]
 
 
-def lens_bundle(lens: Lens) -> Bundle:
-    """A ray for each valid pixel, with the lens's footprint. The caller's order is the image's, row by row."""
+def lens_bundle(lens: Lens, *, banded: bool = False, also: np.ndarray | bool = False) -> Bundle:
+    """A ray for each valid pixel, with the lens's footprint. The caller's order is the image's, row by row.
+
+    A `banded` one has an origin for each of a few bands of rows. `also` (H, W) marks pixels past the fold that are
+    to have the ray of the fold.
+    """
     directions, valid = lens.rays()
-    pixels = np.where(valid, np.arange(valid.size, dtype=np.int32).reshape(valid.shape), -1)
+    pixels = np.where(valid | also, np.arange(valid.size, dtype=np.int32).reshape(valid.shape), -1)
     cell = np.prod([_PACKET, _TILE, _REGION], axis=0)
     pixels = np.pad(pixels, [(0, -lens.height % cell[0]), (0, -lens.width % cell[1])], constant_values=-1)
     shape = (-1, _REGION[0], _TILE[0], _PACKET[0], pixels.shape[1] // cell[1], _REGION[1], _TILE[1], _PACKET[1])
     sources = pixels.reshape(shape).transpose(0, 4, 1, 5, 2, 6, 3, 7).reshape(-1, Size.PACKET)
     used = sources.max(axis=1) >= 0
     used[0] |= not used.any()
-    tiles = np.flatnonzero(used) // Size.PACKET
-    tile_starts = runs(tiles)
-    regions = tiles[tile_starts[:-1]] // Size.PACKET
+    tiles, sources = np.flatnonzero(used) // Size.PACKET, sources[used]
+    rows = sources.max(axis=1).clip(0) // lens.width
+    band_rows = _PACKET[0] * _TILE[0] * -(-lens.height // (_BANDS * _PACKET[0] * _TILE[0]))
+    _, bands = np.unique(banded * rows // band_rows, return_inverse=True)
+    order = np.argsort(bands, kind="stable")
+    tile_starts = runs(tiles[order])
+    firsts = order[tile_starts[:-1]]
     rays = np.zeros((valid.size, Ray.WIDTH), np.float32)
     rays[:, : Ray.FAR], rays[:, Ray.FAR] = directions.reshape(-1, 3), Limit.FAR
-    return _bundle(rays, sources[used], (tile_starts, regions, np.zeros_like(regions)), lens)
+    bundle = _bundle(rays, sources[order], (tile_starts, tiles[firsts] // Size.PACKET, bands[firsts]), lens)
+    return replace(bundle, band_times=banded * (np.bincount(bands, rows - 1) / np.bincount(bands) / lens.height - 0.5))
 
 
 def ray_bundle(
@@ -105,8 +122,12 @@ def poses_at(origins: np.ndarray) -> np.ndarray:
     return poses
 
 
+def _filled(sources: np.ndarray) -> np.ndarray:
+    return np.where(sources < 0, sources.max(axis=1, keepdims=True), sources)
+
+
 def _bundle(rays: np.ndarray, sources: np.ndarray, tiles: tuple[np.ndarray, ...], lens: Lens | None) -> Bundle:
-    packed = rays.take(np.where(sources < 0, sources.max(axis=1, keepdims=True), sources), axis=0)
+    packed = rays.take(_filled(sources), axis=0)
     packed[sources < 0, Ray.FAR] = -1
     on_device = upload(packed.transpose(0, 2, 1), lanes)
     table = footprint_table(lens)

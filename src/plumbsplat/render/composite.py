@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import quadrants as qd
 
 from plumbsplat.device import Floats, Lanes
-from plumbsplat.device.simd import Static, Value, claim, filled, pieces, store
+from plumbsplat.device.simd import Static, Value, claim, filled, highest, pieces, set_bits, store
 from plumbsplat.render.admit import Entries, Lists
 from plumbsplat.render.hits import Hits, facing, find_lights, gather, load_rays, meet, stopping_peak
 from plumbsplat.render.layout import Draw, Limit, Out, Ray
@@ -41,13 +41,14 @@ def composite(traffic: Traffic, hits: Hits, out: Lanes, first: qd.i32, end: qd.i
         for piece in range(first_piece, end_piece):
             packet, part, bit, base = locate(traffic, hits, tile, piece, slot)
             ray, where = load_rays(traffic.rays, packet, part), [tile, bit, base]
-            count, light = gather(traffic.lists, traffic.draws, hits, where, ray, True)
+            count, light = gather(traffic.lists, traffic.lists.masks, traffic.draws, hits, where, ray, True)
             find_lights(hits, base, count)
             sums = [filled(out, 0.0) for _ in qd.static(range(Out.WIDTH if qd.static(geometry) else Out.DEPTH))]
             for k in range(count):
                 at = base + k * pieces(out)
                 row = traffic.lists.rows[hits.entries[at]]
                 weight = hits.lights[at] * (1 - hits.passes[at])
+                set_bits(traffic.lists.shown, hits.entries[at], qd.select(highest(weight) > 0.5 * hits.darkest, bit, 0))
                 for c in qd.static(range(3)):
                     sums[Out.COLOUR + c] += weight * traffic.draws[row * Draw.WIDTH + Draw.COLOUR + c]
                 if qd.static(geometry):
@@ -77,5 +78,5 @@ def transmit(traffic: Traffic, hits: Hits, out: Lanes, first: qd.i32, end: qd.i3
         for piece in range(first_piece, end_piece):
             packet, part, bit, base = locate(traffic, hits, tile, piece, slot)
             ray, where = load_rays(traffic.rays, packet, part), [tile, bit, base]
-            _, light = gather(traffic.lists, traffic.draws, hits, where, ray, False)
+            _, light = gather(traffic.lists, traffic.lists.masks, traffic.draws, hits, where, ray, False)
             store(out, packet, part, light)

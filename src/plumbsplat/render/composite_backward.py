@@ -5,8 +5,6 @@ y = e₃ - t·d, and Σ⁻¹y = Aᵀe with e = (-t·u, -t·v, (1 - t·w) / s). T
 -Aᵀe·eᵀA with the covariance, so it is enough to sum e and e·eᵀ here and to apply A once per Gaussian, later.
 """
 
-from typing import TypeAlias
-
 import quadrants as qd
 
 from plumbsplat.device import Lanes
@@ -22,24 +20,11 @@ from plumbsplat.device.simd import (
     pieces,
     store,
 )
+from plumbsplat.device.totals import Sums
 from plumbsplat.render.algebra import dot, read3, read3x3, times
 from plumbsplat.render.composite import Traffic, locate
 from plumbsplat.render.hits import Hits, facing, find_behinds, find_lights, gather, load_rays, meet, stopping_peak
 from plumbsplat.render.layout import Draw, Limit, Out, Pull, Ray, Sum
-
-Sums: TypeAlias = Lanes
-"""A vector of `Sum.WIDTH` for each list entry, on every device."""
-
-
-def sum_rows(count: int) -> Sums:
-    return qd.Vector.ndarray(Sum.WIDTH, qd.f32, max(count, 1))
-
-
-@qd.kernel(fastcache=True)
-def clear_sums(sums: Sums, count: qd.i32) -> None:
-    qd.loop_config(block_dim=256)
-    for entry in range(count):
-        sums[entry] = qd.Vector.zero(qd.f32, Sum.WIDTH)
 
 
 @qd.kernel(fastcache=True)
@@ -52,8 +37,8 @@ def composite_backward(
     first: qd.i32,
     end: qd.i32,
     geometry: Static,
-    counts: Static,
-    to_rays: Static,
+    counts: qd.i32,
+    to_rays: qd.i32,
 ) -> None:
     """`slopes` is (packets, Out.WIDTH, 32). With `to_rays`, `turns` (packets, 3, 32) gets the directions' gradients."""
     qd.loop_config(block_dim=1 if qd.static(qd.cfg.arch == qd.cpu) else 64)
@@ -66,7 +51,7 @@ def composite_backward(
                 load(slopes, packet * Out.WIDTH + c, part)
                 for c in qd.static(range(Out.WIDTH if qd.static(geometry) else Out.DEPTH))
             ]
-            count, _ = gather(traffic.lists, traffic.draws, hits, where, ray, True)
+            count, _ = gather(traffic.lists, traffic.lists.shown, traffic.draws, hits, where, ray, True)
             find_lights(hits, base, count)
             for k in range(count):
                 _weigh(traffic, hits, base + k * pieces(slopes), ray, slope)
@@ -84,11 +69,12 @@ def composite_backward(
                 terms = [filled(slopes, 0.0) for _ in qd.static(range(Sum.WIDTH))]
                 if own == entry:
                     _differentiate(traffic, hits, at, ray, stop, slope, terms, turn, to_rays)
-                    if qd.static(counts):
-                        _count(hits.peaks[at] - ray[Ray.MARK], ray[Ray.MARGIN], terms)
+                    if qd.static(geometry):  # noqa: SIM102
+                        if counts:
+                            _count(hits.peaks[at] - ray[Ray.MARK], ray[Ray.MARGIN], terms)
                     k += 1
                 add_totals(sums, entry, terms)
-            if qd.static(to_rays):
+            if to_rays:
                 for c in qd.static(range(3)):
                     store(turns, packet * 3 + c, part, turn[c])
 
@@ -120,7 +106,7 @@ def _differentiate(
     slope: Static,
     terms: Static,
     turn: Static,
-    to_rays: Static,
+    to_rays: Value,
 ) -> None:
     """Fill a hit's `terms` of `Sum`, and add to `turn`."""
     row = traffic.lists.rows[hits.entries[at]]
@@ -164,7 +150,7 @@ def _differentiate(
     for c in qd.static(range(3)):
         terms[Sum.POSITION + c], terms[Sum.COLOUR + c] = push[c], weight * slope[Out.COLOUR + c]
     terms[Sum.LOG_OPACITY], terms[Sum.WEIGHT] = by_log_alpha, weight
-    if qd.static(to_rays):
+    if to_rays:
         back = whiten.transpose()
         swung = times(back, swing)
         for c in qd.static(range(3)):

@@ -44,6 +44,7 @@ class Hits:
     """The hits after which no further batch is begun."""
     darkest: qd.f32
     """A ray ends where less light than this is left."""
+    by_centre: qd.i32
 
 
 @qd.func
@@ -98,7 +99,7 @@ def _respond(draws: Floats, row: Value, ray: Static) -> Value:
 
 
 @qd.func
-def gather(lists: Lists, draws: Floats, hits: Hits, where: Static, ray: Static, keep: Static) -> Value:
+def gather(lists: Lists, masks: Ints, draws: Floats, hits: Hits, where: Static, ray: Static, keep: Static) -> Value:
     """Walk the list for `where` = (tile, the packet's bit, base). Gives the number of hits and the light left.
 
     Unless hits are to be kept, only the light is found, and only until it is below `darkest`.
@@ -116,10 +117,12 @@ def gather(lists: Lists, draws: Floats, hits: Hits, where: Static, ray: Static, 
         first, picked = count, count
         while (entry < end) & (picked < first + Size.BATCH):
             hits.entries[base + picked * step] = entry
-            picked, entry = picked + qd.select(lists.masks[entry] & bit != 0, 1, 0), entry + 1
+            picked, entry = picked + qd.select(masks[entry] & bit != 0, 1, 0), entry + 1
         for k in range(first, picked):
             candidate = hits.entries[base + k * step]
             alpha, peak = _respond(draws, lists.rows[candidate], ray)
+            if hits.by_centre:
+                peak = filled(hits.peaks, draws[lists.rows[candidate] * Draw.WIDTH + Draw.RANGE])
             alpha = qd.select(lesser(peak, greater(ray[Ray.FAR], 0.0)) <= closed, alpha, 0.0)
             light = light * (1 - alpha)
             if qd.static(keep):
@@ -194,11 +197,13 @@ def _compare(
         peak, value = hits.peaks[at + j * pieces(values)], values[at + j * pieces(values)]
         for k in qd.static(range(4)):
             if qd.static(side != 0 or j != k):
-                nearer = peak <= peaks[k] if qd.static(side < 0 or (side == 0 and j < k)) else peak < peaks[k]
+                wins_ties = qd.static(side < 0 or (side == 0 and j < k))
                 if qd.static(in_front):
-                    folded[k] = qd.select(nearer, folded[k] * value, folded[k])
+                    counts = peak <= peaks[k] if qd.static(wins_ties) else peak < peaks[k]
+                    folded[k] = qd.select(counts, folded[k] * value, folded[k])
                 else:
-                    folded[k] = qd.select(nearer, folded[k], folded[k] + value)
+                    counts = peak > peaks[k] if qd.static(wins_ties) else peak >= peaks[k]
+                    folded[k] = qd.select(counts, folded[k] + value, folded[k])
 
 
 @qd.func

@@ -14,6 +14,8 @@ class Size(IntEnum):
     """List entries that a packet evaluates between two checks of whether its rays have ended."""
     CLUSTER = 64
     """Consecutive Gaussians that are culled together."""
+    FEW = 8
+    SHARES = 64
 
 
 class Limit(float, Enum):

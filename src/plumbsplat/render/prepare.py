@@ -31,6 +31,8 @@ class Sight:
     """(origins × clusters + 1,): how many such pairs before this one survived culling."""
     origins: qd.i32
     clusters: qd.i32
+    by_centre: qd.i32
+    """1 to order hits by their Gaussians' centres, as ordinary viewers do."""
 
 
 @dataclass
@@ -161,13 +163,14 @@ def prepare(gaussians: Gaussians, sight: Sight, footprints: Floats, side: qd.i32
                 reach = 1.002 * qd.sqrt(reach2)  # with room for rounding
                 spread = reach * lower.transpose() @ frame
                 cos, sin = cone_of_sphere(reach * qd.sqrt(scales2.max() + q11 + q22))
+                depth = qd.select(sight.by_centre, 0.0, reach * lower[2, :].norm())
                 support = row * Support.WIDTH
                 for k in qd.static(range(3)):
                     write3(out.draws, draw + Draw.WHITEN + 3 * k, whiten[k, :])
                     write3(out.supports, support + Support.SPREAD + 3 * k, spread[k, :])
                 write3(out.supports, support + Support.AXIS, e3)
                 out.supports[support + Support.COS], out.supports[support + Support.SIN] = cos, sin
-                out.supports[support + Support.NEAR] = distance * qd.max(0.99999 - reach * lower[2, :].norm(), 0.0)
+                out.supports[support + Support.NEAR] = distance * qd.max(0.99999 - depth, 0.0)
 
                 # Q = γ·J⁺J⁺ᵀ, so the columns of any factor of Q are steps of one pixel, up to the constant √γ.
                 step = qd.sqrt(q11 + 1e-30)

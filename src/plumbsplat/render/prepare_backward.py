@@ -5,13 +5,14 @@ A thread a Gaussian, so its row needs no atomics. The footprint and the 3D filte
 
 from dataclasses import dataclass
 
+import numpy as np
 import quadrants as qd
 
-from plumbsplat.device import Floats, Ints, Lanes
+from plumbsplat.device import Floats, Ints, Lanes, download
 from plumbsplat.device.simd import Static, Value, store_row
+from plumbsplat.device.totals import Sums
 from plumbsplat.render.algebra import read, read3x3, rotation, symmetric
 from plumbsplat.render.composite import Traffic
-from plumbsplat.render.composite_backward import Sums
 from plumbsplat.render.gaussians import Gaussians, stored_scale2
 from plumbsplat.render.harmonics import basis, basis_slope
 from plumbsplat.render.layout import Column, Draw, Pull, Seen, Size, Sum
@@ -25,18 +26,21 @@ class Gradients:
     touched: Ints
     """(Gaussians,): 1 if a ray hit it."""
     origins: Floats
-    """(origins, 3) in the world's frame, if asked for."""
+    """(Size.SHARES, origins, 3) in the world's frame, if asked for. Threads that shared one sum would wait on it."""
     directions: Lanes
     """(packets, 3, 32) in the sensor's frame, if asked for."""
+
+    def by_origins(self, count: int) -> np.ndarray:
+        return download(self.origins, Size.SHARES, count, 3).sum(axis=0, dtype=float)
 
 
 @qd.kernel(fastcache=True)
 def prepare_backward(
-    gaussians: Gaussians, sight: Sight, traffic: Traffic, sums: Sums, out: Gradients, to_rays: Static
+    gaussians: Gaussians, sight: Sight, traffic: Traffic, sums: Sums, out: Gradients, to_rays: qd.i32
 ) -> None:
-    if qd.static(to_rays):
-        for i in range(3 * sight.origins):
-            out.origins[i] = 0.0
+    qd.loop_config(block_dim=256)
+    for i in range(to_rays * Size.SHARES * 3 * sight.origins):
+        out.origins[i] = 0.0
     qd.loop_config(block_dim=256)
     for index in range(gaussians.count):
         touched, pixel, quarters = 0, 0.0, [qd.Vector.zero(qd.f32, 16) for _ in qd.static(range(4))]
@@ -51,9 +55,10 @@ def prepare_backward(
                 if summed[Sum.WEIGHT] > 0:
                     touched, pixel = 1, traffic.pulls[row * Pull.WIDTH + Pull.PIXEL]
                     by_position = _add_origin(gaussians, sight, traffic.draws, index, origin, row, summed, quarters)
-                    if qd.static(to_rays):
+                    if to_rays:
+                        share = (index >> 8) % Size.SHARES * sight.origins + origin
                         for c in qd.static(range(3)):
-                            qd.atomic_add(out.origins[3 * origin + c], -by_position[c])
+                            qd.atomic_add(out.origins[3 * share + c], -by_position[c])
         out.touched[index] = touched
         if touched:
             quarters[0][Seen.PIXEL] = pixel

@@ -9,10 +9,11 @@ import numpy as np
 from plumbsplat.device import Lanes, Pool, current_device, download, floats, ints, lanes, write
 from plumbsplat.device.jobs import plan_jobs
 from plumbsplat.device.scan import scan_room
+from plumbsplat.device.totals import clear_sums, sum_rows
 from plumbsplat.render.admit import Entries, Lists, admit, count_entries, sort_entries
 from plumbsplat.render.bundle import Bundle
 from plumbsplat.render.composite import Traffic, composite, transmit
-from plumbsplat.render.composite_backward import clear_sums, composite_backward, sum_rows
+from plumbsplat.render.composite_backward import composite_backward
 from plumbsplat.render.gaussians import Gaussians
 from plumbsplat.render.hits import Hits
 from plumbsplat.render.layout import Column, Draw, Out, Pull, Size, Support
@@ -33,9 +34,14 @@ class Renderer:
         self._pool, self._darkest, self._stage = Pool(), darkest, stopwatch
         self._totals, self._overflowed, self._capacity = ints(1), ints(1), 256
 
-    def aim(self, gaussians: Gaussians, bundle: Bundle, world_from_sensors: np.ndarray) -> None:
-        """Prepare and admit. `world_from_sensors` is (origins, 4, 4), or (4, 4), in the Gaussians' frame."""
-        self._gaussians, self._bundle = gaussians, bundle
+    def aim(
+        self, gaussians: Gaussians, bundle: Bundle, world_from_sensors: np.ndarray, *, by_centre: bool = False
+    ) -> None:
+        """Prepare and admit. `world_from_sensors` is (origins, 4, 4), or (4, 4), in the Gaussians' frame.
+
+        `by_centre` gives all rays one order, as an ordinary viewer would. Only colour and opacity then mean anything.
+        """
+        self._gaussians, self._bundle, self._by_centre = gaussians, bundle, int(by_centre)
         poses = world_from_sensors.reshape(-1, 4, 4)[: bundle.origins]
         with self._stage("prepare"):
             prepared = self._prepare(poses)
@@ -70,11 +76,11 @@ class Renderer:
         self, slopes: Lanes, *, geometry: bool = False, counts: bool = False, to_rays: bool = False
     ) -> Gradients:
         """From a loss's gradients for what `composite` gave, laid out alike, to the Gaussians' and the rays'."""
-        pool, count = self._pool, self._gaussians.count
+        pool, count, flags = self._pool, self._gaussians.count, (int(counts), int(to_rays))
         gradients = Gradients(
             rows=pool("gradients", lanes, count * Column.WIDTH),
             touched=pool("touched", ints, count),
-            origins=pool("origins", floats, 3 * self._bundle.origins),
+            origins=pool("origins", floats, to_rays * Size.SHARES * 3 * self._bundle.origins),
             directions=pool("directions", lanes, to_rays * self._bundle.packets * 3 * Size.PACKET),
         )
         sums = pool("sums", sum_rows, self._traffic.entries.count)
@@ -84,10 +90,10 @@ class Renderer:
             hits, launches = self._hits(self._darkest, spare=0)
             for first, end in launches:
                 composite_backward(
-                    self._traffic, hits, slopes, sums, gradients.directions, first, end, geometry, counts, to_rays
+                    self._traffic, hits, slopes, sums, gradients.directions, first, end, geometry, *flags
                 )
         with self._stage("prepare backward"):
-            prepare_backward(self._gaussians, self._sight, self._traffic, sums, gradients, to_rays)
+            prepare_backward(self._gaussians, self._sight, self._traffic, sums, gradients, int(to_rays))
         return gradients
 
     def _prepare(self, poses: np.ndarray) -> Prepared:
@@ -97,6 +103,7 @@ class Renderer:
             slots=pool("slots", ints, scan_room(len(poses) * gaussians.clusters)),
             origins=len(poses),
             clusters=gaussians.clusters,
+            by_centre=self._by_centre,
         )
         write(sight.poses, np.column_stack([poses[:, :3, :3].transpose(0, 2, 1).reshape(-1, 9), poses[:, :3, 3]]))
         cull(gaussians, bundle.tree, sight, bundle.widest_blur, self._totals)
@@ -114,11 +121,11 @@ class Renderer:
 
     def _admit(self, prepared: Prepared) -> tuple[Entries, Lists]:
         pool, tree = self._pool, self._bundle.tree
-        starts = pool("entry starts", ints, scan_room(prepared.rows))
+        starts, few = pool("entry starts", ints, scan_room(prepared.rows)), pool("few", ints, prepared.rows * Size.FEW)
 
         def entries(count: int) -> Entries:
             arrays = {name: pool(f"entry {name}", ints, count) for name in ("rows", "bins", "masks", "places")}
-            return Entries(starts=starts, count=count, **arrays)
+            return Entries(starts=starts, few=few, count=count, **arrays)
 
         count_entries(tree, self._sight, prepared, entries(0), self._totals)
         count = _first(self._totals)
@@ -127,6 +134,7 @@ class Renderer:
             starts=pool("list starts", ints, scan_room(tree.tiles * bins_per_tile)),
             rows=pool("list rows", ints, count),
             masks=pool("list masks", ints, count),
+            shown=pool("list shown", ints, count),
             nears=pool("list nears", floats, count),
             bins_per_tile=bins_per_tile,
         )
@@ -146,6 +154,7 @@ class Renderer:
             capacity=self._capacity,
             most=self._capacity - Size.BATCH - 4 - spare,
             darkest=darkest,
+            by_centre=self._by_centre,
         )
         return hits, launches
 

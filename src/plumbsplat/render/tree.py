@@ -41,7 +41,10 @@ class Tree:
     """(origins + 1,): each origin's first root."""
     tile_of: Ints
     """(packets,)."""
+    spans: Ints
+    """(children, 4): each packet's, tile's and region's parent, its place there, and its first and end packet."""
     tiles: qd.i32
+    children: qd.i32
 
 
 def grow_tree(rays: Lanes, tile_starts: np.ndarray, tile_regions: np.ndarray, tile_origins: np.ndarray) -> Tree:
@@ -58,20 +61,22 @@ def grow_tree(rays: Lanes, tile_starts: np.ndarray, tile_regions: np.ndarray, ti
     first = np.concatenate([tile_starts, region_starts[:-1], tiles + 1 + root_starts[:-1]])
     counts = np.concatenate([np.diff(tile_starts), [0], np.diff(region_starts), np.diff(root_starts)])
     roots = tiles + 1 + regions + np.searchsorted(region_origins[root_starts[:-1]], np.arange(origins + 1))
+    # Every packet, tile and region is some node's child, in this order, and covers a range of packets.
+    edges = (np.arange(tile_starts[-1] + 1), tile_starts, tile_starts[region_starts])
+    parents = np.repeat(np.arange(len(counts)), counts)
+    places = np.arange(len(parents)) - np.repeat(np.cumsum(counts) - counts, counts)
+    spans = np.concatenate([np.column_stack([edge[:-1], edge[1:]]) for edge in edges])
     tree = Tree(
         bounds=lanes(len(first) * Bound.WIDTH * Size.PACKET),
         first=upload(first, ints),
         present=upload(((1 << counts) - 1).astype(np.uint32).view(np.int32), ints),
         roots=upload(roots, ints),
         tile_of=upload(np.repeat(np.arange(tiles), counts[:tiles]), ints),
+        spans=upload(np.column_stack([parents, places, spans]), ints),
         tiles=tiles,
+        children=len(parents),
     )
-    # Every packet, tile and region is some node's child, in this order, and covers a range of packets.
-    edges = (np.arange(tile_starts[-1] + 1), tile_starts, tile_starts[region_starts])
-    parents = np.repeat(np.arange(len(counts)), counts)
-    places = np.arange(len(parents)) - np.repeat(np.cumsum(counts) - counts, counts)
-    spans = np.concatenate([np.column_stack([edge[:-1], edge[1:]]) for edge in edges])
-    _bound(tree, rays, upload(np.column_stack([parents, places, spans]), ints), len(parents))
+    bound(tree, rays)
     return tree
 
 
@@ -86,10 +91,10 @@ def runs(*labels: np.ndarray) -> np.ndarray:
 
 
 @qd.kernel(fastcache=True)
-def _bound(tree: Tree, rays: Lanes, children: Ints, count: qd.i32) -> None:
+def bound(tree: Tree, rays: Lanes) -> None:
     """A thread a child. Lanes without a ray repeat one that their packet has, so they need no care."""
-    for child in range(count):
-        begin, end = children[4 * child + 2], children[4 * child + 3]
+    for child in range(tree.children):
+        begin, end = tree.spans[4 * child + 2], tree.spans[4 * child + 3]
         axis = qd.Vector([0.0, 0.0, 1e-9])
         for packet in range(begin, end):
             for part in range(pieces(rays)):
@@ -107,7 +112,7 @@ def _bound(tree: Tree, rays: Lanes, children: Ints, count: qd.i32) -> None:
                 for k in qd.static(range(5)):
                     extents[k] = qd.max(extents[k], values[k])
         cos = -highest(extents[4]) - 1e-6
-        at = children[4 * child] * Bound.WIDTH * Size.PACKET + children[4 * child + 1]
+        at = tree.spans[4 * child] * Bound.WIDTH * Size.PACKET + tree.spans[4 * child + 1]
         outwards = [right, -1 * right, down, -1 * down]
         for c in qd.static(range(3)):
             poke(tree.bounds, at + (Bound.AXIS + c) * Size.PACKET, axis[c])

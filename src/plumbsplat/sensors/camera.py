@@ -17,6 +17,8 @@ class Camera:
     name: str
     lens: Lens
     world_from_camera: np.ndarray
+    shutter: np.ndarray | None = None
+    """With a rolling shutter, its twist (6,) from the first row to the last. The pose is the middle row's."""
 
     @property
     def position(self) -> np.ndarray:

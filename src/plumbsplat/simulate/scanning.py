@@ -14,7 +14,6 @@ from plumbsplat.files import replacing
 from plumbsplat.lidar import Trajectory
 from plumbsplat.lidar.deskew import deskew
 from plumbsplat.lidar.tum import LAYOUT
-from plumbsplat.run_folder import claim_folder
 from plumbsplat.scene import Scene
 from plumbsplat.simulate.lidars import Lidar
 
@@ -94,7 +93,6 @@ def write_scans(
             raise InputError(f"{folder} holds scans or a trajectory that `scan` did not write; choose another folder")
         if not overwrite:
             raise InputError(f"{folder} holds scans already; choose another folder, or give --overwrite")
-    claim_folder(folder, overwrite=True)
     for path in earlier:
         path.unlink()
     trajectory = replace(trajectory, positions=metres_per_unit * trajectory.positions)

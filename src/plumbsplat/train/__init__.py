@@ -1,7 +1,8 @@
-"""Fitting Gaussians and appearance to a capture."""
+"""Fitting Gaussians, appearance and cameras to a capture."""
 
-from plumbsplat.train.loop import start, train
+from plumbsplat.train.custom import Loss
+from plumbsplat.train.loop import Course, Material, start, train
 from plumbsplat.train.plan import Length
 from plumbsplat.train.settings import Settings
 
-__all__ = ["Length", "Settings", "start", "train"]
+__all__ = ["Course", "Length", "Loss", "Material", "Settings", "start", "train"]

@@ -38,3 +38,29 @@ class Label(IntEnum):
 class Window(IntEnum):
     RADIUS = 5
     """Of SSIM's window, in pixels."""
+
+
+class Plane(IntEnum):
+    """The photometric loss's images of one channel."""
+
+    RENDER = 0
+    PHOTO = 1
+    VALID = 2
+    BLURRED = 3
+    """Four, blurred one way."""
+    FACTORS = 7
+    """Three derivatives of SSIM."""
+    ERROR = 10
+    """The blurred render's distance from the blurred photo, summed over the channels so far."""
+    COUNT = 11
+
+
+class Relief(IntEnum):
+    """The geometry objective's images."""
+
+    POINT = 0
+    NORMAL = 3
+    PHOTO = 6
+    SHRINK = 7
+    """1 over the length of the summed normal, and 0 where the pixel does not count."""
+    COUNT = 8

@@ -1,63 +1,79 @@
 """Fitting the appearance. Its few thousand numbers stay on the host."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
-from plumbsplat.appearance import Appearance
-from plumbsplat.appearance.layout import Look, Table
+from plumbsplat.appearance import Appearance, Darkroom, Film, Sensor, shade_film
+from plumbsplat.appearance.controller import FEATURES, fit_controllers
+from plumbsplat.appearance.layout import Look
+from plumbsplat.appearance.model import look_of
+from plumbsplat.appearance.ppisp import gain_and_mix
+from plumbsplat.device import download, floats, write
 from plumbsplat.sensors import Camera
+from plumbsplat.train.adam import Adam, slopes_of
+from plumbsplat.train.sensor_fit import SensorFit
 from plumbsplat.train.settings import Settings
 from plumbsplat.train.sky import Sky
 
-
-class _Adam:
-    """For a table whose rows take their steps separately."""
-
-    def __init__(self, values: np.ndarray) -> None:
-        self.values, self._steps = values, np.zeros(len(values))
-        self._means, self._squares = np.zeros_like(values), np.zeros_like(values)
-
-    def step(self, row: int, gradient: np.ndarray, rate: float) -> None:
-        self._steps[row] += 1
-        self._means[row] += 0.2 * (gradient - self._means[row])
-        self._squares[row] += 0.01 * (gradient**2 - self._squares[row])
-        spread = np.sqrt(self._squares[row] / (1 - 0.99 ** self._steps[row]))
-        self.values[row] -= rate * self._means[row] / (1 - 0.8 ** self._steps[row]) / (spread + 1e-8)
+_PHOTOS_A_STEP = 4
+"""Over which a sensor's and the background's gradients gather."""
+_METERED_FROM = 0.7
 
 
 class AppearanceFit:
     """Keeps `appearance` at the current estimate."""
 
     def __init__(self, cameras: Sequence[Camera], sky: Sky, settings: Settings) -> None:
-        self._cameras, self._settings = cameras, settings
-        self._lenses = {lens: row for row, lens in enumerate(dict.fromkeys(c.lens for c in cameras if c.lens.has_rim))}
-        self._exposures = _Adam(np.zeros((len(cameras), 3)))
-        self._rims = _Adam(np.zeros((len(self._lenses), Table.RIM_KNOTS)))
-        self._background = _Adam(sky.background[None].copy())
-        self._is_open = sky.openness[..., None] > 0
+        lenses = Counter(camera.lens for camera in cameras)
+        rows = {lens: row for row, lens in enumerate(lenses)}
+        self.sensor_of, self._settings = np.array([rows[camera.lens] for camera in cameras]), settings
+        self.fits = [SensorFit(Sensor(lens, lens), photos, settings) for lens, photos in lenses.items()]
+        self.exposures, self.background = Adam(np.zeros((len(cameras), 9))), Adam(sky.background[None].copy())
+        self.readings = np.full((len(cameras), FEATURES), np.nan)
+        self._by_background, self._is_open = floats(sky.background.size), sky.openness[..., None] > 0
+        self._rates = np.array([settings.exposure_rate, *[settings.tint_rate] * 8])
         self.appearance = Appearance(  # of views into the tables above
-            background=self._background.values[0],
-            exposures={camera.name: row for camera, row in zip(cameras, self._exposures.values, strict=True)},
-            rims=dict(zip(self._lenses, self._rims.values, strict=True)),
+            background=self.background.values[0],
+            exposures={camera.name: row for camera, row in zip(cameras, self.exposures.values, strict=True)},
+            sensors=tuple(fit.sensor for fit in self.fits),
         )
+
+    def sensor(self, view: int) -> Sensor:
+        return self.fits[self.sensor_of[view]].sensor
 
     def look(self, view: int) -> np.ndarray:
-        camera = self._cameras[view]
-        return self.appearance.look(camera, camera.lens if camera.lens.has_rim else None)
+        return look_of(self.exposures.values[view], self.fits[self.sensor_of[view]].hinges)
 
-    def step(self, view: int, by_look: np.ndarray, pace: float) -> None:
-        settings, background = self._settings, self._background.values[0]
-        by_logs = by_look * self.look(view)
-        self._background.step(
-            0, self._is_open * by_look[: Look.ROTATION].reshape(background.shape), pace * settings.background_rate
-        )
+    def step(self, view: int, film: Film, darkroom: Darkroom, by_look: np.ndarray, progress: float) -> None:
+        """After the darkroom's `backward`."""
+        exposures, pace = self.exposures.values, self._settings.final_rates**progress
+        self.exposures.step(view, slopes_of(gain_and_mix, exposures[view]) @ by_look[:10], pace * self._rates)
+        exposures -= exposures.mean(axis=0)  # where PPISP's penalties on the means would hold them
+        if progress > _METERED_FROM:
+            self.readings[view] = darkroom.meter()
+
+        fit, turn = self.fits[self.sensor_of[view]], int(self.exposures.steps.sum())
+        darkroom.add_by_tables(fit.by_shade, self._by_background, turn=turn)
+        fit.by_hinges += by_look[Look.CURVES :].reshape(3, -1)
+        fit.values, fit.photos = fit.values + 96 * film.packets, fit.photos + 1
+        if fit.photos == _PHOTOS_A_STEP:
+            fit.step(pace)
+            shade_film(film, fit.sensor)
+        if turn % _PHOTOS_A_STEP == 0 and self._is_open.any():
+            self._fit_background(pace)
+
+    def finish(self) -> None:
+        """Fit the controllers to the photos that were metered."""
+        metered = np.isfinite(self.readings).all(axis=1)
+        controllers = fit_controllers(self.readings[metered], self.exposures.values[metered], self.sensor_of[metered])
+        for fit, controller in zip(self.fits, controllers, strict=False):
+            fit.sensor.controller = controller
+
+    def _fit_background(self, pace: float) -> None:
+        background = self.background.values[0]
+        gradient = download(self._by_background, *background.shape)
+        write(self._by_background, 0 * background)
+        self.background.step(0, self._is_open * gradient, pace * self._settings.background_rate)
         np.maximum(background, 0, out=background)
-        self._exposures.step(view, by_logs[Look.GAIN : Look.RIM], pace * settings.exposure_rate)
-        self._exposures.values -= self._exposures.values.mean(axis=0)
-        if (row := self._lenses.get(self._cameras[view].lens)) is not None:
-            self._rims.step(row, by_logs[Look.RIM :], pace * settings.rim_rate)
-            rim = self._rims.values[row]
-            rim[:] = np.minimum(isotonic_regression(rim, increasing=False).x, 0)
-            rim[: Table.RIM_KNOTS // 4] = 0

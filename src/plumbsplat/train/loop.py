@@ -1,16 +1,19 @@
 """A whole training run."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from plumbsplat.capture import Photo
 from plumbsplat.errors import InputError
-from plumbsplat.lidar import Scans
+from plumbsplat.lidar import Scans, Trajectory
+from plumbsplat.train.custom import Loss
 from plumbsplat.train.laser import Laser
 from plumbsplat.train.order import shuffled_forever
 from plumbsplat.train.plan import Length, gaussian_budget
+from plumbsplat.train.refine import Refiner
 from plumbsplat.train.seed import seed_splats, start_gaussians
 from plumbsplat.train.settings import Settings
 from plumbsplat.train.sky import find_sky
@@ -26,10 +29,32 @@ _SETTLED = 0.9
 """The progress from which no Gaussian is pruned or relabelled."""
 
 
-def start(
-    photos: Sequence[Photo], points: np.ndarray, scans: Scans | None, settings: Settings, rng: np.random.Generator
-) -> Trainer:
-    """Cameras, sparse points and scans are about a local origin."""
+@dataclass(frozen=True)
+class Material:
+    """What a run learns from, about a local origin. The `withheld` photos are never read."""
+
+    photos: Sequence[Photo]
+    withheld: Sequence[Photo]
+    points: np.ndarray
+    scans: Scans | None = None
+    trajectory: Trajectory | None = None
+    """The LiDAR's, if the cameras ride with it and their times are known."""
+
+
+@dataclass
+class Course:
+    """How far a run has come."""
+
+    seeds: int
+    seconds: float = 0.0
+    progress: float = 0.0
+    growth: float = 0.0
+    """The share of the budget's growth at the last densification, which was at the step `densified`."""
+    densified: int = 0
+
+
+def start(material: Material, settings: Settings, rng: np.random.Generator, loss: Loss | None = None) -> Trainer:
+    photos, points, scans = material.photos, material.points, material.scans
     cameras = [photo.camera for photo in photos]
     budget = gaussian_budget(cameras, settings)
     count = min(int(settings.seed_share * budget) + 4, _MOST_SEEDS)
@@ -41,25 +66,33 @@ def start(
         raise InputError(f"{photos[0].path}: masks hide nearly all of every photo; 0 marks a pixel to ignore")
     sky, is_sky = find_sky(pixels)
     solid = pixels.take(~is_sky) if np.count_nonzero(~is_sky) >= 4 else pixels
-    gaussians, laser = start_gaussians(seed_splats(solid, points, surface, count, rng), cameras), None
+    seeds, laser, refiner = seed_splats(solid, points, surface, count, rng), None, None
     if scans and surface and scans.has_origins and settings.laser_weight:
         laser = Laser(scans, surface, settings, rng)
-    return Trainer(photos, gaussians, sky, settings, surface=surface, laser=laser)
+    if settings.refine_until > settings.refine_from:
+        some, measured = (
+            rng.permutation(seeds.positions)[:1000],
+            surface.samples if surface and settings.anchor else None,
+        )
+        refiner = Refiner(photos, material.withheld, some, settings, trajectory=material.trajectory, measured=measured)
+    gaussians = start_gaussians(seeds, cameras)
+    return Trainer(photos, gaussians, sky, settings, surface=surface, laser=laser, refiner=refiner, loss=loss)
 
 
-def train(trainer: Trainer, length: Length, rng: np.random.Generator, on_step: Callable[[float], None]) -> float:
-    """Run to the end, telling `on_step` the progress from 0 to 1. Gives the seconds it took."""
+def train(trainer: Trainer, length: Length, course: Course, rng: np.random.Generator) -> Iterator[float]:
+    """Take a step each time, and give the progress from 0 to 1. The caller's time counts, but compiling does not."""
     settings, cameras = trainer.settings, [photo.camera for photo in trainer.photos]
-    views, seeds = shuffled_forever(len(cameras), rng), trainer.table.gaussians.count
-    trainer.step(next(views), 0.0)  # compiles the kernels, which is not training
-    began, grown, densified = time.perf_counter(), 0.0, 0
-    while (progress := length.progress(trainer.steps, time.perf_counter() - began)) < 1:
-        trainer.step(next(views), progress)
+    views, compiled, last = shuffled_forever(len(cameras), rng), set(), time.perf_counter()
+    while (progress := course.progress) < 1:
+        kind = trainer.step(next(views), progress)
         growth = progress / settings.densify_until
-        interval = (1 if grown < 1 else 3) / settings.densifications
-        if growth >= grown + interval and progress < _SETTLED and trainer.steps - densified >= min(len(cameras), 20):
+        due = growth >= course.growth + (1 if course.growth < 1 else 3) / settings.densifications
+        if due and progress < _SETTLED and trainer.steps - course.densified >= min(len(cameras), 20):
             budget = gaussian_budget(cameras, settings, rays=trainer.rays / progress)
-            trainer.densify(int(seeds + (budget - seeds) * min(growth, 1)) if grown < 1 else 0)
-            grown, densified = growth, trainer.steps
-        on_step(progress)
-    return time.perf_counter() - began
+            trainer.densify(int(course.seeds + (budget - course.seeds) * min(growth, 1)) if course.growth < 1 else 0)
+            course.growth, course.densified = growth, trainer.steps
+        began, last = last, time.perf_counter()
+        course.seconds += (last - began) * (kind in compiled)
+        compiled.add(kind)
+        course.progress = min(length.progress(trainer.steps, course.seconds), 1)
+        yield course.progress

@@ -10,6 +10,7 @@ from typing import Any, Self
 from plumbsplat.errors import InputError
 
 _POSITIVE = {
+    "widest",
     "pixels_per_gaussian",
     "rays_per_gaussian",
     "densify_until",
@@ -18,9 +19,19 @@ _POSITIVE = {
     "margin",
     "sample_pixels",
     "laser_every",
+    "geometry_every",
 }
 _BELOW_ONE = {"beta1", "beta2", "darkest", "min_opacity", "seed_share"}
-_UP_TO_ONE = {"ssim_share", "densify_until", "coarse_until"}
+_UP_TO_ONE = {
+    "viewer_share",
+    "ssim_share",
+    "densify_until",
+    "coarse_until",
+    "geometry_from",
+    "refine_from",
+    "refine_until",
+    "shared_until",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,10 +54,18 @@ class Settings:
 
     coarse_until: tuple[float, ...] = (0.3, 0.1)
     """Photos are halved once for each of these progresses that is not yet reached."""
+    photo_megabytes: float = 2000.0
+    """Photos past this, at 4 bytes a pixel, are read again each time."""
     ssim_share: float = 0.2
+    outlier_tolerance: float = 5.0
+    """A pixel whose blurred error is this many times the usual one keeps half its weight; 0 trusts them all."""
     opacity_prior: float = 0.05
     """Clears the sky and fills in the rest."""
-    darkest: float = 0.002
+    viewer_share: float = 0.2
+    """Of the steps. They blend Gaussians in the order of their centres, so that ordinary viewers show the same."""
+    widest: float = 0.2
+    """The largest scale of a Gaussian, in radians of the view that sees it most finely."""
+    darkest: float = 0.01
     """In training, a ray ends where less light than this is left."""
 
     position_rate: float = 0.8
@@ -60,13 +79,36 @@ class Settings:
     opacity_rate: float = 0.08
     colour_rate: float = 0.02
     harmonics_rate: float = 0.0005
-    exposure_rate: float = 0.01
-    rim_rate: float = 0.003
-    background_rate: float = 0.01
+    exposure_rate: float = 0.015
+    """In stops. A rate of 0, here and below, leaves that part of the appearance out."""
+    tint_rate: float = 0.04
+    vignetting_rate: float = 0.01
+    response_rate: float = 0.01
+    rim_rate: float = 0.03
+    flat_field_rate: float = 0.001
+    background_rate: float = 0.03
     final_rates: float = 0.2
     """As a share of the first, for all but the position's."""
     beta1: float = 0.8
     beta2: float = 0.99
+
+    geometry_from: float = 1.0
+    """The progress from which the geometry objective is on; 1 leaves it off. Its weights follow."""
+    geometry_every: int = 3
+    distortion: float = 0.1
+    front_opacity: float = 0.005
+    depth_normal: float = 0.05
+    smoothness: float = 0.01
+    extent: float = 0.01
+
+    refine_from: float = 0.03
+    refine_until: float = 0.9
+    """Poses and lenses are refined between these progresses; 0 keeps them as given."""
+    shared_until: float = 0.05
+    """For this share of that span, only what photos share moves."""
+    pose_rate: float = 0.55
+    """As a share of the corrections so far, measured by how far they move the image."""
+    lens_rate: float = 0.3
 
     range_noise: float = 0.0
     """The LiDAR's standard deviation in metres; 0 estimates it. The lengths below are multiples of it."""

@@ -12,13 +12,11 @@ import numpy as np
 import quadrants as qd
 from scipy.spatial import KDTree
 
-from plumbsplat.appearance import Film
-from plumbsplat.appearance.layout import Look, Table
+from plumbsplat.appearance.layout import Table
 from plumbsplat.appearance.model import BACKGROUND_SHAPE
 from plumbsplat.device import Floats, Ints, Lanes
-from plumbsplat.device.simd import peek, poke
-from plumbsplat.render.algebra import ray_place, read3x3, read_ray3
-from plumbsplat.render.layout import Out, Ray
+from plumbsplat.render.algebra import read3x3, read_ray3
+from plumbsplat.render.layout import Ray
 from plumbsplat.render.sphere import grid_directions, look_up
 from plumbsplat.train.survey import Survey
 
@@ -59,23 +57,14 @@ def find_sky(survey: Survey) -> tuple[Sky, np.ndarray]:
 
 
 @qd.kernel(fastcache=True)
-def mark_sky(film: Film, look: Floats, openness: Floats, empty: Lanes, target: Ints) -> None:
+def mark_sky(rays: Lanes, count: qd.i32, turn: Floats, openness: Floats, empty: Lanes, target: Ints) -> None:
     """Put into each usable pixel's fourth byte 1 for solid to 127 for sky. `empty` is a render of no Gaussians."""
     qd.loop_config(block_dim=256)
-    for lane in range(film.lanes):
+    for lane in range(count):
         if target[lane] >> 24 != 0:
-            direction = read3x3(look, Look.ROTATION) @ read_ray3(film.rays, lane, Ray.WIDTH)
+            direction = read3x3(turn, 0) @ read_ray3(rays, lane, Ray.WIDTH)
             background, unlike = read_ray3(empty, lane, 3), 0.0
             for c in qd.static(range(3)):
                 unlike = qd.max(unlike, qd.abs(((target[lane] >> 8 * c) & 255) / 255 - qd.min(background[c], 1.0)))
             sky = look_up(openness, Table.BACKGROUND_SIDE, direction, 1)[0] * qd.min(qd.max(2 - unlike / 0.1, 0.0), 1.0)
             target[lane] = (target[lane] & 0xFFFFFF) | (1 + qd.i32(126 * sky)) << 24
-
-
-@qd.kernel(fastcache=True)
-def add_opacity_prior(target: Ints, slopes: Lanes, lanes: qd.i32, weight: qd.f32) -> None:
-    qd.loop_config(block_dim=256)
-    for lane in range(lanes):
-        if target[lane] >> 24 != 0:
-            at, sky = ray_place(lane, Out.WIDTH, Out.OPACITY), ((target[lane] >> 24) - 64) / 63
-            poke(slopes, at, peek(slopes, at) + weight * sky)

@@ -36,7 +36,7 @@ class Surface:
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's nearest sample, and whether the point lies on that sample's patch."""
-        distances, nearest = self._tree.query(points, workers=-1 if len(points) > 20_000 else 1)
+        distances, nearest = self._tree.query(points, eps=0.5, workers=-1 if len(points) > 20_000 else 1)
         heights = np.vecdot(points - self.samples.points[nearest], self.samples.normals[nearest])
         spacing, margins = self.samples.spacing[nearest], self.margins[nearest]
         on_patch = (np.abs(heights) < margins + 0.1 * spacing) & (distances < 1.5 * spacing + margins)

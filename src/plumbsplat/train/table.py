@@ -53,6 +53,11 @@ def read_draft(table: Table) -> Draft:
     return Draft(np.arange(count), shapes, download(table.tallies, count, Tally.WIDTH))
 
 
+def read_labels(table: Table) -> np.ndarray:
+    columns = slice(Tally.LABEL, Tally.LABEL + 1)
+    return download(table.tallies, table.gaussians.count, Tally.WIDTH, columns=columns)[:, 0].astype(np.uint8)
+
+
 def rebuild(table: Table, draft: Draft) -> Table:
     size = len(draft.parents) * Column.WIDTH
     new = Table(gaussians_from_rows(lanes(size), len(draft.parents)), lanes(size), lanes(size), upload(draft.tallies))

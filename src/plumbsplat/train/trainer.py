@@ -2,28 +2,38 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 from plumbsplat.appearance import Darkroom
 from plumbsplat.capture import Photo
+from plumbsplat.device import Lanes
 from plumbsplat.render import Gaussians, Renderer
+from plumbsplat.render.layout import Out
 from plumbsplat.render.renderer import Stopwatch
+from plumbsplat.sensors import Camera
+from plumbsplat.train.custom import Loss, add_to, call_loss
 from plumbsplat.train.densify import densify
+from plumbsplat.train.geometry import GeometryLoss
 from plumbsplat.train.laser import Laser
 from plumbsplat.train.look import AppearanceFit
 from plumbsplat.train.optimiser import FILTER_PIXELS, Optimiser, tally_view
 from plumbsplat.train.photometric import PhotometricLoss
+from plumbsplat.train.refine import Refiner
 from plumbsplat.train.settings import Settings
-from plumbsplat.train.sky import Sky, add_opacity_prior
+from plumbsplat.train.sky import Sky
 from plumbsplat.train.surface import Surface
 from plumbsplat.train.table import new_table, read_draft, rebuild
-from plumbsplat.train.views import Views
+from plumbsplat.train.views import View, Views
 
-_WIDEST = 0.2
-"""The largest scale of a Gaussian, in radians of the view that sees it most finely."""
+_GOLDEN = 0.618034
+"""Its multiples spread any share of the steps evenly, and in step with no other cycle."""
 
 
 class Trainer:
-    """The photos' cameras are in the Gaussians' frame. A `surface` labels them, and a `laser` adds its losses."""
+    """The photos' cameras are in the Gaussians' frame.
+
+    A `surface` labels the Gaussians, a `laser` and a `loss` add their losses, and a `refiner` corrects the cameras.
+    """
 
     def __init__(
         self,
@@ -34,40 +44,49 @@ class Trainer:
         *,
         surface: Surface | None = None,
         laser: Laser | None = None,
+        refiner: Refiner | None = None,
+        loss: Loss | None = None,
         stopwatch: Stopwatch = nullcontext,
     ) -> None:
-        self.photos, self.settings, self.laser = photos, settings, laser
+        self.photos, self.settings, self.laser, self.refiner = photos, settings, laser, refiner
         self.table, self.fit = new_table(gaussians), AppearanceFit([photo.camera for photo in photos], sky, settings)
         self.steps = self.rays = 0
-        self._surface, self._stage, self._views = surface, stopwatch, Views(sky)
-        self._renderer = Renderer(darkest=settings.darkest, stopwatch=stopwatch)
-        self._darkroom, self._loss = Darkroom(), PhotometricLoss(settings.ssim_share)
-        widest = _WIDEST * max(photo.camera.lens.fx for photo in photos) / FILTER_PIXELS
+        self._surface, self._custom, self._stage = surface, loss, stopwatch
+        self._views = Views(photos, self.fit, sky, settings.photo_megabytes)
+        self._renderer, self._darkroom = Renderer(darkest=settings.darkest, stopwatch=stopwatch), Darkroom()
+        self._photometric = PhotometricLoss(settings)
+        self._geometry = GeometryLoss(settings)
+        widest = settings.widest * max(photo.camera.lens.focal for photo in photos) / FILTER_PIXELS
         self._optimiser = Optimiser(settings, thickness=surface.thickness if surface else 1.0, widest=widest)
         self.densify(0)
 
-    def step(self, view: int, progress: float) -> None:
-        """Learn from a photo, and now and then from a sector of beams, as suits the run's progress."""
-        photo, look, settings = self.photos[view], self.fit.look(view), self.settings
-        optics, target = self._views.load(photo, look, halvings=sum(progress < end for end in settings.coarse_until))
+    def step(self, index: int, progress: float) -> bool:
+        """Learn from a photo, and now and then from a sector of beams. Says whether it traced geometry too."""
+        settings, gaussians, sensor = self.settings, self.table.gaussians, self.fit.sensor(index)
+        view = self._views.load(index, halvings=sum(progress < end for end in settings.coarse_until))
+        camera = self.refiner.camera(index) if self.refiner else self.photos[index].camera
+        shaping = self._geometry.is_due(self.steps, progress)
+        geometry, refining = shaping or bool(self._custom), bool(self.refiner and self.refiner.is_due(progress))
 
-        self._renderer.aim(self.table.gaussians, optics.bundle, photo.camera.world_from_camera)
-        composited = self._renderer.composite()
+        as_viewers_do = not geometry and self.steps * _GOLDEN % 1 < settings.viewer_share
+        view.optics.aim(self._renderer, gaussians, camera, by_centre=as_viewers_do)
+        composited = self._renderer.composite(geometry=geometry)
         with self._stage("loss"):
-            colours = self._darkroom.develop(optics.film, composited, look)
-            by_colours = self._loss.gradient(optics.canvas, colours, target)
-            slopes, by_look = self._darkroom.backward(optics.film, composited, by_colours, turn=self.steps)
-            add_opacity_prior(target, slopes, optics.film.lanes, settings.opacity_prior)
-        gradients = self._renderer.backward(slopes)
+            slopes = self._slopes(index, view, camera, composited, shaping, progress)
+        gradients = self._renderer.backward(slopes, geometry=geometry, to_rays=refining)
         with self._stage("optimiser"):
-            tally_view(self.table, gradients, FILTER_PIXELS * optics.lens.width / photo.camera.lens.width)
+            if shaping:
+                self._geometry.add_extent(gaussians, gradients, camera.position)
+            tally_view(self.table, gradients, FILTER_PIXELS * view.optics.lens.width / sensor.given.width)
             self._optimiser.step(self.table, gradients, progress)
-            self.fit.step(view, by_look, settings.final_rates**progress)
+            if self.refiner and refining:
+                self.refiner.step(index, sensor, view.optics, gradients, progress)
 
         if self.laser and self.steps % settings.laser_every == 0:
             with self._stage("laser"):
                 self._optimiser.step(self.table, self.laser.pull(self.table, progress), progress)
-        self.steps, self.rays = self.steps + 1, self.rays + optics.film.lanes
+        self.steps, self.rays = self.steps + 1, self.rays + 32 * view.canvas.packets
+        return geometry
 
     def densify(self, target: int) -> None:
         """Label the Gaussians afresh, prune them, and grow them towards a `target` count."""
@@ -75,3 +94,24 @@ class Trainer:
         if self._surface and self.settings.anchor:
             self._surface.label(draft)
         self.table = rebuild(self.table, densify(draft, target, self.settings))
+
+    def _slopes(
+        self, index: int, view: View, camera: Camera, composited: Lanes, shaping: bool, progress: float
+    ) -> Lanes:
+        """All the losses' gradients for the composite. The appearance takes its step on the way."""
+        (optics, canvas, target), darkroom = view, self._darkroom
+        darkroom.expose(optics.film, optics.bundle, composited, self.fit.appearance.background, camera.rotation)
+        colours = darkroom.develop(self.fit.look(index))
+        by_picture = self._photometric.gradient(canvas, colours, target)
+        if self._custom:
+            to_picture, to_slopes = call_loss(
+                self._custom, optics, replace(camera, lens=optics.lens), composited, colours
+            )
+            add_to(by_picture, optics.bundle, to_picture, keep=4)
+        slopes, by_look = darkroom.backward(by_picture)
+        self.fit.step(index, optics.film, darkroom, by_look, progress)
+        if shaping:
+            self._geometry.add_slopes(canvas, optics.bundle, target, composited, slopes)
+        if self._custom:
+            add_to(slopes, optics.bundle, to_slopes, keep=Out.WIDTH if shaping else Out.DEPTH)
+        return slopes

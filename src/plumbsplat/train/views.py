@@ -1,56 +1,85 @@
 """The training photos on the device, at the size that the run has reached."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-import numpy as np
 import quadrants as qd
 
-from plumbsplat.appearance import Darkroom, Film, load_film
+from plumbsplat.appearance import Darkroom, Optics
 from plumbsplat.capture import Photo
 from plumbsplat.device import Ints, Pool, lanes, upload
-from plumbsplat.render import Bundle, lens_bundle
 from plumbsplat.render.layout import Out
-from plumbsplat.sensors import Lens
-from plumbsplat.train.photometric import Canvas, load_canvas, load_target
+from plumbsplat.train.canvas import Canvas, load_canvas
+from plumbsplat.train.look import AppearanceFit
+from plumbsplat.train.photometric import load_target
 from plumbsplat.train.sky import Sky, mark_sky
 
 _SMALLEST_SIDE = 64
+_OPTICS_BYTES = 90
+"""For each ray, on the host and the device together."""
 
 
-@dataclass(frozen=True)
-class Optics:
-    """What all photos through one lens share."""
-
-    lens: Lens
-    bundle: Bundle
-    film: Film
+class View(NamedTuple):
+    optics: Optics
     canvas: Canvas
+    target: Ints
 
 
 class Views:
-    """Each photo is loaded when it is first asked for, and kept until another size is."""
+    """What is loaded is kept until another size is asked for, as far as `megabytes` go. The rest is read each time.
 
-    def __init__(self, sky: Sky) -> None:
-        self._halvings = 0
+    Photos come in a random order, so no other choice of which to keep would do better.
+    """
+
+    def __init__(self, photos: Sequence[Photo], fit: AppearanceFit, sky: Sky, megabytes: float) -> None:
+        self._photos, self._fit, self._budget = photos, fit, 1e6 * megabytes
         self._openness, self._darkroom, self._pool = upload(sky.openness), Darkroom(), Pool()
-        self._optics: dict[Lens, Optics] = {}
-        self._targets: dict[Photo, Ints] = {}
+        self._has_sky = sky.openness.any()
+        self._start(0)
 
-    def load(self, photo: Photo, look: np.ndarray, *, halvings: int) -> tuple[Optics, Ints]:
-        """A photo's rays and pixels. Its sky is marked by the `look` that it has when it is first loaded."""
+    def load(self, view: int, *, halvings: int) -> View:
         if halvings != self._halvings:
-            qd.sync()  # so that the arrays can be freed
-            self._halvings, self._optics, self._targets = halvings, {}, {}
-        full = photo.camera.lens
-        if full not in self._optics:
-            shrink = max(min(2**halvings, min(full.width, full.height) // _SMALLEST_SIDE), 1)
-            lens = full.resized(round(full.width / shrink), round(full.height / shrink))
-            bundle = lens_bundle(lens)
-            self._optics[full] = Optics(lens, bundle, load_film(lens, bundle), load_canvas(lens, bundle))
-        optics = self._optics[full]
-        if photo not in self._targets:
-            resized = replace(photo, camera=replace(photo.camera, lens=optics.lens))
-            self._targets[photo] = target = load_target(optics.bundle, *resized.read())
-            empty = self._darkroom.develop(optics.film, self._pool("empty", lanes, optics.film.lanes * Out.WIDTH), look)
-            mark_sky(optics.film, upload(look), self._openness, empty, target)
-        return optics, self._targets[photo]
+            self._start(halvings)
+        optics, canvas = self._optics.get(self._fit.sensor_of[view]) or self._load_optics(view)
+        return View(optics, canvas, self._targets[view] if view in self._targets else self._load_target(view, optics))
+
+    def _start(self, halvings: int) -> None:
+        qd.sync()  # so that the arrays can be freed
+        self._halvings, self._room = halvings, self._budget
+        self._optics: dict[int, tuple[Optics, Canvas]] = {}
+        self._targets: dict[int, Ints] = {}
+
+    def _keeps(self, size: int) -> bool:
+        if size > self._room:
+            qd.sync()
+            return False
+        self._room -= size
+        return True
+
+    def _load_optics(self, view: int) -> tuple[Optics, Canvas]:
+        sensor = self._fit.sensor(view)
+        width, height = sensor.given.width, sensor.given.height
+        shrink = max(min(2**self._halvings, min(width, height) // _SMALLEST_SIDE), 1)
+        lens = sensor.refined.resized(round(width / shrink), round(height / shrink))
+        if lens.circle and shrink > 1:  # shrinking blends the darkness outside into the outermost pixels
+            lens = replace(lens, circle=replace(lens.circle, radius=lens.circle.radius - 1))
+        optics = Optics(lens, sensor, rolling=self._photos[view].camera.shutter is not None)
+        loaded = optics, load_canvas(lens, optics.bundle)
+        # A rig's few lenses cost far more to build again than photos do, so they are kept whatever the budget.
+        if self._keeps(32 * _OPTICS_BYTES * optics.bundle.packets) or len(self._optics) < 8:
+            self._optics[self._fit.sensor_of[view]] = loaded
+        return loaded
+
+    def _load_target(self, view: int, optics: Optics) -> Ints:
+        """Its sky is marked by the look that it has now."""
+        photo, bundle = self._photos[view], optics.bundle
+        target = load_target(bundle, *replace(photo, camera=replace(photo.camera, lens=optics.lens)).read())
+        if self._has_sky:
+            nothing, turn = self._pool("empty", lanes, 32 * Out.WIDTH * bundle.packets), photo.camera.rotation
+            self._darkroom.expose(optics.film, bundle, nothing, self._fit.appearance.background, turn)
+            empty = self._darkroom.develop(self._fit.look(view))
+            mark_sky(bundle.rays, 32 * bundle.packets, upload(turn), self._openness, empty, target)
+        if self._keeps(128 * bundle.packets):
+            self._targets[view] = target
+        return target

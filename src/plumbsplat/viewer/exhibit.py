@@ -45,7 +45,7 @@ class Exhibit:
 
     @property
     def labels(self) -> np.ndarray:
-        return np.asarray(getattr(self.scene, "labels", ()))
+        return self.scene.labels
 
     @cached_property
     def labelled(self) -> Scene:

@@ -1,0 +1,58 @@
+"""What one camera does to the light of all its photos."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from plumbsplat.appearance.controller import FEATURES
+from plumbsplat.appearance.layout import Table
+from plumbsplat.appearance.ppisp import log_vignetting
+from plumbsplat.sensors import Lens
+
+CELL_Y, CELL_X = (np.indices((Table.FLAT_SIDE,) * 2).reshape(2, -1) + 0.5) / Table.FLAT_SIDE - 0.5
+"""The centres of the flat field's cells, in longer sides from the image's middle."""
+SHAPES = {
+    "vignetting": (3, 5),
+    "response": (3, 4),
+    "rim": (int(Table.RIM_KNOTS),),
+    "flat": (len(CELL_X),),
+    "controller": (FEATURES + 1, 9),
+}
+
+
+@dataclass(eq=False)
+class Sensor:
+    """PPISP's vignetting and response curve, GOFish's wide-angle factor, and the controller. Zeros do nothing."""
+
+    given: Lens
+    """As the capture had it. The rim is centred on its principal point."""
+    refined: Lens
+    vignetting: np.ndarray = field(default_factory=lambda: np.zeros(SHAPES["vignetting"]))
+    response: np.ndarray = field(default_factory=lambda: np.zeros(SHAPES["response"]))
+    rim: np.ndarray = field(default_factory=lambda: np.zeros(SHAPES["rim"]))
+    """The log of the light passed, at even steps from half way out to the farthest valid pixel."""
+    flat: np.ndarray = field(default_factory=lambda: np.zeros(SHAPES["flat"]))
+    """The log of the light passed in each cell."""
+    controller: np.ndarray = field(default_factory=lambda: np.zeros(SHAPES["controller"]))
+
+    def shade(self) -> np.ndarray:
+        """(Shade.WIDTH,). Vignetting is smooth enough to share the flat field's cells."""
+        return np.append(self.rim, (self.flat + log_vignetting(self.vignetting, CELL_X, CELL_Y)).T)
+
+    def took(self, lens: Lens) -> bool:
+        """Whether a lens has this one's calibration, given or refined, at whatever size."""
+        resized = lens.resized(self.given.width, self.given.height)
+        return any(
+            resized.model == own.model and np.allclose(resized.params, own.params, rtol=1e-6, atol=1e-9)
+            for own in (self.refined, self.given)
+        )
+
+
+def knots_at(lens: Lens, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Where places in longer sides from the middle lie on the rim's profile: negative inside it."""
+    shrink = max(lens.width, lens.height) / 256
+    lens = lens.resized(max(round(lens.width / shrink), 1), max(round(lens.height / shrink), 1))
+    rows, columns = np.nonzero(lens.rays()[1])
+    farthest = np.hypot(columns + 0.5 - lens.cx, rows + 0.5 - lens.cy).max(initial=1)
+    radii = np.hypot(256 * x + lens.width / 2 - lens.cx, 256 * y + lens.height / 2 - lens.cy)
+    return (2 * radii / farthest - 1) * (Table.RIM_KNOTS - 1)

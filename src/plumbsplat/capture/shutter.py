@@ -1,0 +1,46 @@
+"""How each camera moved while its rolling shutter was read."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from plumbsplat.capture.photo import Photo
+from plumbsplat.sensors.twists import twists_between
+
+_LONGEST_GAP = 1.0
+"""Seconds between two photos, past which their poses say nothing of how a hand or a robot moved at either."""
+
+
+def with_shutters(
+    photos: Sequence[Photo], readout: float, path: Callable[[np.ndarray], np.ndarray] | None = None
+) -> list[Photo]:
+    """Timed photos, each with its camera's `shutter`.
+
+    The motion is that of a `path`, which gives the poses (N, 4, 4) at any times of something on the same rig. Without
+    one it comes from the poses of the photos before and after, in the same folder.
+    """
+    poses, times = np.array([p.camera.world_from_camera for p in photos]), np.array([p.time for p in photos], float)
+    if path is not None:
+        on_rig = np.linalg.solve(path(times), poses)
+        first, last = (twists_between(poses, path(times + side * readout / 2) @ on_rig) for side in (-1, 1))
+        shutters = last - first
+    else:
+        shutters, folders = np.zeros((len(photos), 6)), defaultdict(list)
+        for index in np.argsort(times):
+            folders[photos[index].camera.name.rpartition("/")[0]].append(index)
+        for rows in folders.values():
+            shutters[rows] = readout * _rates(poses[rows], times[rows])
+    return [replace(p, camera=replace(p.camera, shutter=twist)) for p, twist in zip(photos, shutters, strict=True)]
+
+
+def _rates(poses: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """(N, 6) twists a second. The nearer neighbour counts for more, as in the slope of a parabola through the three."""
+    rates, weights, rows = np.zeros((len(poses), 6)), np.zeros((len(poses), 1)), np.arange(len(poses))
+    for others in ((rows - 1).clip(0), (rows + 1).clip(max=len(rows) - 1)):
+        gaps = (times[others] - times)[:, None]
+        inverse = np.divide(1, gaps, out=np.zeros_like(gaps), where=(gaps != 0) & (np.abs(gaps) <= _LONGEST_GAP))
+        rates += twists_between(poses, poses[others]) * inverse * np.abs(inverse)
+        weights += np.abs(inverse)
+    return rates / np.maximum(weights, 1e-30)

@@ -1,0 +1,30 @@
+"""What refinement changed, in words."""
+
+from typing import Any
+
+_LISTED = 4
+
+
+def describe_corrections(corrections: dict[str, Any], units: str) -> list[str]:
+    """From `metrics["refinement"]`."""
+
+    def length(value: float) -> str:
+        return f"{100 * value:.2f} cm" if units == "metres" else f"{value:.2g} units"
+
+    turn, shift = corrections["pose_turn_degrees"], corrections["pose_shift"]
+    lines = [
+        f"Refinement moved the poses by a median of {turn['median']:.2f}° and {length(shift['median'])}, "
+        f"and at most {turn['max']:.2f}° and {length(shift['max'])}."
+    ]
+    for lens in corrections["lenses"][:_LISTED]:
+        lines.append(
+            f"  The lens of {lens['camera']}: focal length {lens['focal_percent']:+.2f}%, "
+            f"and its image moved by at most {lens['largest_shift_pixels']:.1f} px."
+        )
+    for mounting in corrections.get("mountings", [])[:_LISTED]:
+        lines.append(
+            f"  The mounting of {mounting['camera']}: {mounting['turn_degrees']:.2f}° and {length(mounting['shift'])}."
+        )
+    if "clock_seconds" in corrections:
+        lines.append(f"  Add {corrections['clock_seconds']:+.3f} s to the cameras' clock to match the LiDAR's.")
+    return lines

@@ -1,0 +1,135 @@
+"""The cameras' poses, as corrections that as many photos share as can.
+
+pose = (the rig's travel in the clock's offset) · (its stop's correction) · (its rig's mounting) · given
+       · (its camera's turn on the rig) · (its own correction)
+
+Shared corrections step with every photo, so they take up what is common before the others have moved far. A photo
+has one of its own only if the given poses do not keep its rig rigid. Cameras do not slide on their rig: sliding
+along the axis looks much like a change of focal length, and a rig's baselines are seldom what is wrong.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from plumbsplat.capture import Photo
+from plumbsplat.lidar import Trajectory
+from plumbsplat.sensors.twists import carried, motions, twists_between
+from plumbsplat.train.refine.flow import Mover, twist_metric
+
+_RIGID_PIXELS = 0.05
+_SHARED_PACE = 0.15
+_MOMENT = 0.01
+"""Seconds over which the trajectory's rate is taken."""
+
+
+class Poses:
+    """Of all photos, in name order. Those that are not `trained` are never stepped, and follow the others."""
+
+    def __init__(
+        self, photos: Sequence[Photo], trained: np.ndarray, points: np.ndarray, trajectory: Trajectory | None
+    ) -> None:
+        self.given, self.trained = np.array([photo.camera.world_from_camera for photo in photos]), trained
+        self.metrics = np.array([twist_metric(photo.camera, points) for photo in photos])
+        _, leaders, self.stop_of = np.unique([photo.frame for photo in photos], return_index=True, return_inverse=True)
+        self.mount_of = mounts_of(photos)
+        self.leaders = self.given[leaders][self.stop_of]
+        self._on_rig = np.linalg.solve(self.leaders, self.given)
+        self.carried = carried(self._on_rig)
+        self.stops = Mover(means_by(self.stop_of, self.carried.mT @ self.metrics @ self.carried))
+        self._rig_of = self.mount_of[leaders][self.stop_of]
+        self.rigs = Mover(means_by(self._rig_of, self.carried.mT @ self.metrics @ self.carried))
+        self.mounts, self.own = Mover(means_by(self.mount_of, self.metrics[:, :3, :3])), Mover(self.metrics)
+        self._is_loose = self._looseness() > _RIGID_PIXELS
+        self._shares_mount = np.bincount(self.mount_of, trained)[self.mount_of] > 2
+
+        self._trajectory, self._times = trajectory, np.array([photo.time for photo in photos], float)
+        self._rates = np.zeros((len(photos), 6))
+        if trajectory is not None:
+            every = np.arange(len(photos))
+            self._rates = (
+                twists_between(*(self._travel(every, t) @ self.given for t in (-_MOMENT, _MOMENT))) / 2 / _MOMENT
+            )
+        self.clock = Mover(self.pixels(self._rates)[None, :, None].mean(axis=1, keepdims=True) ** 2 + 1e-9)
+
+    @property
+    def clock_seconds(self) -> float | None:
+        """What to add to a photo's time to put it on the LiDAR's clock."""
+        return None if self._trajectory is None else float(self.clock[0][0])
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        """World from camera, (N, 4, 4)."""
+        twists = self.stops[self.stop_of[rows]], self.rigs[self._rig_of[rows]], self._turns(rows), self.own[rows]
+        stop, rig, turn, own = motions(np.concatenate(twists)).reshape(4, -1, 4, 4)
+        poses = self.leaders[rows] @ stop @ rig @ self._on_rig[rows] @ turn @ own
+        return poses if self._trajectory is None else self._travel(rows, self.clock[0][0]) @ poses
+
+    def step(self, row: int, by_twist: np.ndarray, rate: float, *, shared_only: bool) -> None:
+        if self._shares_mount[row]:
+            self.rigs.move(self._rig_of[row], by_twist @ self.carried[row], _SHARED_PACE * rate)
+            if self.mount_of[row] != self._rig_of[row]:
+                self.mounts.move(self.mount_of[row], by_twist[:3], _SHARED_PACE * rate)
+        if self._trajectory is not None:
+            self.clock.move(0, self._rates[row, None] @ by_twist, _SHARED_PACE * rate)
+        if not shared_only:
+            self.stops.move(self.stop_of[row], by_twist @ self.carried[row], rate / (1 + self._is_loose[row]))
+            if self._is_loose[row]:
+                self.own.move(row, by_twist, rate)
+
+    def mountings(self) -> dict[int, np.ndarray]:
+        """By the first photo of each camera, the twist that all its photos share."""
+        rows = np.unique(self.mount_of, return_index=True)[1]
+        twists = np.vecdot(self.carried[rows], self.rigs[self._rig_of[rows]][:, None]) + self._turns(rows)
+        return {row: twist for row, twist in zip(rows.tolist(), twists, strict=True) if self._shares_mount[row]}
+
+    def changes(self) -> np.ndarray:
+        """(N, 6): each photo's whole correction."""
+        return twists_between(self.given, self.at(np.arange(len(self.given))))
+
+    def pixels(self, twists: np.ndarray) -> np.ndarray:
+        """(N,): how far a twist for each photo moves its image."""
+        return np.sqrt(np.einsum("ni,nij,nj->n", twists, self.metrics, twists).clip(0))
+
+    def share_out(self) -> None:
+        """Keep a camera's own corrections from sliding it on its rig, and give the stops' mean to the mounting."""
+        if (moved := self.own.steps > 0).any():
+            changes = np.zeros((len(moved), 6))
+            changes[moved, 3:] = means_by(self.mount_of[moved], self.own[moved][:, 3:])[self.mount_of[moved]]
+            self.own.take_away(changes)
+        rig_of, moved = np.zeros(len(self.stops.steps), int), self.stops.steps > 0
+        rig_of[self.stop_of] = self._rig_of
+        means = np.zeros_like(self.rigs.values)
+        np.add.at(means, rig_of[moved], self.stops[moved])
+        means /= np.bincount(rig_of, moved, len(means)).clip(1)[:, None]
+        self.stops.take_away(means[rig_of] * moved[:, None])
+        self.rigs.take_away(-means)
+
+    def _turns(self, rows: np.ndarray) -> np.ndarray:
+        return np.hstack([self.mounts[self.mount_of[rows]], np.zeros((len(rows), 3))])
+
+    def _travel(self, rows: np.ndarray, seconds: float) -> np.ndarray:
+        assert self._trajectory is not None
+        then, now = self._trajectory.at(np.append(self._times[rows], self._times[rows] + seconds)).reshape(2, -1, 4, 4)
+        return now @ np.linalg.inv(then)
+
+    def _looseness(self) -> np.ndarray:
+        """For each photo, the most in pixels that one of its stop strays from where that camera usually is."""
+        pairs = np.column_stack([self.mount_of, self._rig_of])
+        _, firsts, pair_of = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
+        strays = twists_between(self._on_rig[firsts][pair_of], self._on_rig)
+        most = np.zeros(len(self.stops.values))
+        np.maximum.at(most, self.stop_of, means_by(pair_of, self.pixels(strays))[pair_of])
+        return most[self.stop_of]
+
+
+def mounts_of(photos: Sequence[Photo]) -> np.ndarray:
+    """(N,): which physical camera took each. Photos share one if they share a folder and a lens."""
+    numbers: dict[tuple, int] = {}
+    keys = ((photo.camera.name.rpartition("/")[0], photo.camera.lens) for photo in photos)
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def means_by(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    sums = np.zeros((labels.max() + 1, *values.shape[1:]))
+    np.add.at(sums, labels, values)
+    return (sums.T / np.bincount(labels).clip(1)).T

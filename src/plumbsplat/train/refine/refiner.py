@@ -1,0 +1,143 @@
+"""From the rays' gradients to steps for the poses and lenses, and what came of them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import quadrants as qd
+
+from plumbsplat.appearance import Optics, Sensor
+from plumbsplat.capture import Photo
+from plumbsplat.device import Lanes, Pool, download
+from plumbsplat.device.simd import add_totals, filled, pieces
+from plumbsplat.device.totals import Sums, clear_sums, sum_rows
+from plumbsplat.lidar import SurfaceSamples, Trajectory
+from plumbsplat.render import Gradients
+from plumbsplat.render.algebra import cross, load3
+from plumbsplat.render.layout import Ray
+from plumbsplat.sensors import Camera, Equirectangular
+from plumbsplat.train.refine.followers import follow_neighbours
+from plumbsplat.train.refine.gauge import Gauge
+from plumbsplat.train.refine.lenses import LensFit
+from plumbsplat.train.refine.poses import Poses
+from plumbsplat.train.settings import Settings
+
+_FEWEST_PHOTOS = 4
+"""That must share a lens for it to be refined."""
+_LENS_STEPS = 40
+"""In a whole run at full size, at the most. New rays for smaller photos cost less, so those take more."""
+_FREE_UNTIL = 0.35
+"""The share of refinement for which all poses may move together, to show whether a LiDAR calls for it."""
+
+
+class Refiner:
+    """Views are counted among the `photos`. Of the `withheld`, only the cameras, stops and times are used.
+
+    `points` are some of the scene's. A `trajectory` is the LiDAR's, on which the cameras ride, and `measured` is the
+    surface that the Gaussians are anchored to.
+    """
+
+    def __init__(
+        self,
+        photos: Sequence[Photo],
+        withheld: Sequence[Photo],
+        points: np.ndarray,
+        settings: Settings,
+        *,
+        trajectory: Trajectory | None = None,
+        measured: SurfaceSamples | None = None,
+    ) -> None:
+        self._photos, self._settings = [*photos, *withheld], settings
+        self.poses = Poses(self._photos, np.arange(len(self._photos)) < len(photos), points, trajectory)
+        self._gauge, self._anchored = Gauge(self.poses, measured), measured is not None
+        self.lenses = {
+            lens: LensFit(lens)
+            for lens, count in Counter(photo.camera.lens for photo in photos).items()
+            if count >= _FEWEST_PHOTOS and settings.lens_rate and not isinstance(lens, Equirectangular)
+        }
+        self._pool, self._steps = Pool(), 0
+
+    def is_due(self, progress: float) -> bool:
+        return self._settings.refine_from <= progress < self._settings.refine_until
+
+    def camera(self, view: int) -> Camera:
+        camera = self._photos[view].camera
+        lens = self.lenses[camera.lens].lens if camera.lens in self.lenses else camera.lens
+        return replace(camera, lens=lens, world_from_camera=self.poses.at(np.array([view]))[0])
+
+    def step(self, view: int, sensor: Sensor, optics: Optics, gradients: Gradients, progress: float) -> None:
+        settings, bundle = self._settings, optics.bundle
+        sums = self._pool("sums", sum_rows, bundle.packets)
+        clear_sums(sums, bundle.packets)
+        _sum_packets(bundle.rays, gradients.directions, sums, bundle.packets)
+        totals = download(sums, bundle.packets, 16, columns=slice(6))
+        by_position = gradients.by_origins(bundle.origins).sum(axis=0) @ self._photos[view].camera.rotation
+        by_twist = np.append(np.ones(bundle.packets, np.float32) @ totals[:, 3:], by_position)
+
+        # Errors are found at the size that shows them, and the last steps are too small to leave any jitter.
+        done = (progress - settings.refine_from) / (settings.refine_until - settings.refine_from)
+        shrink = sensor.given.width / optics.lens.width
+        pace = shrink**0.5 * (1 - done) ** 1.5
+        self.poses.step(view, by_twist, pace * settings.pose_rate, shared_only=done < settings.shared_until)
+        self._steps += 1
+        if self._steps % max(len(self._photos) // 2, 20) == 0:
+            self._gauge.hold(biased_too=done > _FREE_UNTIL)
+            self.poses.share_out()
+        if fit := self.lenses.get(sensor.given):
+            fit.gather(optics, totals[:, :3])
+            if fit.photos >= _FEWEST_PHOTOS and progress - fit.since > 1 / (shrink * _LENS_STEPS):
+                fit.step(pace * settings.lens_rate, progress)
+                sensor.refined = fit.lens
+                optics.recalibrate(fit.lens)
+
+    def finish(self) -> tuple[list[Camera], dict[str, Any]]:
+        """All cameras, with the withheld ones last, and the corrections for `metrics.json`."""
+        poses = self.poses
+        follow_neighbours(poses, [photo.camera.name for photo in self._photos])
+        changes, names = poses.changes()[poses.trained], [photo.camera.name for photo in self._photos]
+        turns, shifts = np.degrees(np.linalg.norm(changes[:, :3], axis=1)), np.linalg.norm(changes[:, 3:], axis=1)
+        firsts = {photo.camera.lens: photo.camera.name for photo in reversed(self._photos)}
+        report: dict[str, Any] = {
+            "pose_shift": {"median": _rounded(np.median(shifts)), "max": _rounded(shifts.max())},
+            "pose_turn_degrees": {"median": _rounded(np.median(turns)), "max": _rounded(turns.max())},
+            "lenses": [
+                {
+                    "camera": firsts[given],
+                    "focal_percent": _rounded(100 * (fit.lens.focal / given.focal - 1)),
+                    "largest_shift_pixels": _rounded(fit.largest_shift()),
+                }
+                for given, fit in self.lenses.items()
+            ],
+        }
+        if self._anchored:
+            report["mountings"] = [
+                {
+                    "camera": names[row],
+                    "turn_degrees": _rounded(np.degrees(np.linalg.norm(twist[:3]))),
+                    "shift": _rounded(np.linalg.norm(twist[3:])),
+                    "twist": [_rounded(value) for value in twist],
+                }
+                for row, twist in poses.mountings().items()
+            ]
+        if poses.clock_seconds is not None:
+            report["clock_seconds"] = _rounded(poses.clock_seconds)
+        return [self.camera(view) for view in range(len(names))], report
+
+
+def _rounded(value: float | np.floating) -> float:
+    return float(f"{value:.4g}")
+
+
+@qd.kernel(fastcache=True)
+def _sum_packets(rays: Lanes, by_directions: Lanes, sums: Sums, packets: qd.i32) -> None:
+    """Each packet's gradient for its directions, then for a turn of them all."""
+    qd.loop_config(block_dim=256)
+    for piece in range(packets * pieces(rays)):
+        packet, part = piece // pieces(rays), piece % pieces(rays)
+        direction, gradient = load3(rays, packet * Ray.WIDTH, part), load3(by_directions, 3 * packet, part)
+        torque, terms = cross(direction, gradient), [filled(rays, 0.0) for _ in qd.static(range(16))]
+        for c in qd.static(range(3)):
+            terms[c], terms[3 + c] = gradient[c], torque[c]
+        add_totals(sums, packet, terms)
