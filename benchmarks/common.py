@@ -31,7 +31,7 @@ STILL = Settings(
 """A step does all its work, but the Gaussians keep their shapes, so that every step is the same load."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class DrawnPhoto(Photo):
     """A photo that the demo's ray caster draws instead of a file."""
 
@@ -61,7 +61,7 @@ def courtyard(count: int, *, size: int, views: int, lens: Lens | None = None) ->
 
 
 def still_trainer(world: World, splats: Splats, cameras: list[Camera], **options: Any) -> Trainer:
-    photos = [DrawnPhoto(camera, Path(camera.name), None, 0, world) for camera in cameras]
+    photos = [DrawnPhoto(camera, Path(camera.name), None, 0, world=world) for camera in cameras]
     sky = Sky(np.zeros(BACKGROUND_SHAPE), np.zeros(BACKGROUND_SHAPE[:2]))
     return Trainer(photos, upload_gaussians(splats), sky, STILL, **options)
 

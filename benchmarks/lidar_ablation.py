@@ -5,11 +5,8 @@ near their stopping depths lie to the true surface.
 """
 
 import argparse
-import multiprocessing
-import os
 from dataclasses import replace
 from functools import cache
-from multiprocessing.queues import Queue
 from pathlib import Path
 from unittest import mock
 
@@ -17,7 +14,7 @@ import numpy as np
 import quadrants as qd
 import trimesh
 from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
+from trials import side_by_side, with_errors
 
 from plumbsplat import Capture, Scene, Settings, load_capture, reconstruct
 from plumbsplat.device import Floats, Lanes, lanes
@@ -86,18 +83,6 @@ WAYS = {
 }
 
 
-def with_pose_errors(capture: Capture, rng: np.random.Generator) -> Capture:
-    """Every training camera off by 2 cm and 0.3°, in random directions."""
-    photos = list(capture.photos)
-    for index in (index for index in range(len(photos)) if index % 8):
-        shift, turn = (v / np.linalg.norm(v) for v in rng.normal(size=(2, 3)))
-        pose = photos[index].camera.world_from_camera.copy()
-        pose[:3, :3] = Rotation.from_rotvec(0.3 * turn, degrees=True).as_matrix() @ pose[:3, :3]
-        pose[:3, 3] += 0.02 * shift
-        photos[index] = replace(photos[index], camera=replace(photos[index].camera, world_from_camera=pose))
-    return replace(capture, photos=tuple(photos))
-
-
 class Scorer:
     def __init__(self, capture: Capture) -> None:
         truth = trimesh.load(capture.path / "truth/mesh.ply")
@@ -131,17 +116,14 @@ def load(path: Path) -> tuple[Capture, Scorer]:
 def run(path: Path, minutes: float, seed: int, poses: str, way: str) -> list[float]:
     (capture, score), (lidar, laser, settings) = load(path), WAYS[way]
     if poses == "off":
-        capture = with_pose_errors(capture, np.random.default_rng(seed))
-    options = {"hold_out": 8, "lidar": lidar, "seed": seed, "settings": settings, "quiet": True}
+        capture = with_errors(capture, np.random.default_rng(seed), degrees=0.3)
+    options = {"hold_out": 8, "lidar": lidar, "seed": seed, "quiet": True}
+    options["settings"] = replace(settings, refine_until=0)  # so that poses which are off stay off
     with mock.patch("plumbsplat.train.loop.Laser", laser):
         scene = reconstruct(capture, minutes=minutes, **options)
     result = [*score(scene), scene.metrics["steps"]]
     print(seed, poses, way, np.round(result, 2), flush=True)
     return result
-
-
-def take_cores(shares: Queue) -> None:
-    os.sched_setaffinity(0, shares.get())
 
 
 def main() -> None:
@@ -152,13 +134,8 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=1, help="runs side by side, each on its share of the cores")
     options = parser.parse_args()
     rows = [("exact", way) for way in WAYS] + [("off", way) for way in list(WAYS)[3:]]
-    context = multiprocessing.get_context("spawn")
-    shares = context.Queue()
-    for cores in np.array_split(sorted(os.sched_getaffinity(0)), options.workers):
-        shares.put(cores.tolist())
-    with context.Pool(options.workers, take_cores, (shares,)) as pool:
-        jobs = [(options.capture, options.minutes, seed, *row) for seed in options.seeds for row in rows]
-        results = np.reshape(pool.starmap(run, jobs, chunksize=1), (len(options.seeds), len(rows), -1))
+    jobs = [(options.capture, options.minutes, seed, *row) for seed in options.seeds for row in rows]
+    results = np.reshape(side_by_side(run, jobs, options.workers), (len(options.seeds), len(rows), -1))
 
     print("\n| Poses | Trained with | PSNR | Median error, cm | Within 2 cm, % | Within 5 cm, % | Steps |")
     print("|---|---|" + "---:|" * 5)
