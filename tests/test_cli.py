@@ -102,6 +102,7 @@ def test_a_run_is_overwritten_only_when_asked_and_then_wholly(run, small_capture
         "cameras.json",
         "metrics.json",
         "notes.txt",
+        "report.html",
         "splats.ply",
     ]
     assert json.loads((tmp_path / "metrics.json").read_text())["train_seconds"] >= 0.12

@@ -76,8 +76,12 @@ def test_a_quarter_of_the_size_shows_no_aliasing_and_four_times_no_needles(small
     def shrunk(picture):
         return picture.reshape(28, len(picture) // 28, 28, -1, 3).mean(axis=(1, 3))
 
-    # Point samples of the full-size picture are what aliasing looks like.
-    assert psnr(small[inner], shrunk(own)[inner]) > psnr(own[2::4, 2::4][inner], shrunk(own)[inner]) + 3
+    # Aliasing is more fine detail than the scene has at that size, as point samples of the full picture have.
+    ours, true, aliased = (
+        np.abs(np.diff(each, axis=0))[inner[1:]].mean() for each in (small, shrunk(own), own[2::4, 2::4])
+    )
+    assert ours < true < aliased
+    assert psnr(small[inner], shrunk(own)[inner]) > psnr(own[2::4, 2::4][inner], shrunk(own)[inner])
     # A needle is detail finer than a training pixel, which a blur of half that pixel would remove.
     inner = inner.repeat(16, axis=0).repeat(16, axis=1)
     assert psnr(large[inner], gaussian_filter(large, (1, 1, 0))[inner]) > 40

@@ -5,7 +5,9 @@ import ctypes
 import ctypes.util
 import hashlib
 import io
+import itertools
 import os
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,7 +72,7 @@ def _candidates() -> Iterator[str]:
 def _start(name: str, lanes: int | None) -> Device:
     on_cpu = name == "cpu"
     threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), _spreading_threads():
         qd.init(
             arch=_BACK_ENDS[name],
             enable_fallback=False,
@@ -82,6 +84,20 @@ def _start(name: str, lanes: int | None) -> Device:
             real_matrix_scalarize=not on_cpu,  # on a CPU, arithmetic on a vector is then SIMD
         )
     return Device(name, lanes or (32 if on_cpu else 1), threads)
+
+
+@contextlib.contextmanager
+def _spreading_threads() -> Iterator[None]:
+    """Give the workers that start meanwhile a core each. Linux wakes them all on one, and most loops end before it
+    moves any."""
+    before = {thread.id for thread in psutil.Process().threads()}
+    yield
+    if hasattr(os, "sched_setaffinity"):
+        others = before | {thread.native_id for thread in threading.enumerate()}
+        workers = sorted({thread.id for thread in psutil.Process().threads()} - others)
+        for worker, core in zip(workers, itertools.cycle(os.sched_getaffinity(0))):
+            with contextlib.suppress(OSError):  # it has ended, or a sandbox forbids this
+                os.sched_setaffinity(worker, {core})
 
 
 def _kernel_cache() -> Path:

@@ -214,12 +214,12 @@ def add_totals(sums: _Array, row: Value, vectors: Static) -> None:
 
 
 @qd.func
-def set_bits(words: _Array, at: Value, mask: Value) -> None:
-    """On a CPU the word must belong to the calling thread alone."""
+def set_bit(words: _Array, at: Value, bit: Value, wanted: Value) -> None:
+    """On a CPU the word must belong to the calling thread alone. A GPU's threads share it, so they set all its bits."""
     if qd.static(qd.cfg.arch == qd.cpu):
-        words[at] = words[at] | mask
-    elif words[at] & mask != mask:
-        qd.atomic_or(words[at], mask)
+        words[at] = words[at] | qd.select(wanted, bit, 0)
+    elif wanted:
+        words[at] = -1
 
 
 @qd.func

@@ -1,4 +1,4 @@
-"""The surface where the Gaussians' opacity field crosses a half."""
+"""The surface of the space that the views see through the Gaussians."""
 
 from plumbsplat.mesh.extract import extract_mesh
 from plumbsplat.mesh.mesh import Mesh

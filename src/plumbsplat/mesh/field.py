@@ -1,4 +1,4 @@
-"""The opacity field: a point is empty if some camera or scanner sees it through less than half opacity."""
+"""The opacity field: a point is empty if some camera or scanner sees it with most of its light left."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,10 @@ from plumbsplat.render.bundle import poses_at
 from plumbsplat.render.layout import Out
 from plumbsplat.render.trace import trace_bundle
 from plumbsplat.sensors import Camera
+
+CLEAR = 0.65
+"""The light that must be left. The papers have a half; but of many views, the one that sees farthest into a soft
+surface decides, and at a half that pits it."""
 
 
 class OpacityField:
@@ -23,13 +27,13 @@ class OpacityField:
         self._cameras = [view for view in self.views if isinstance(view, Camera)]
 
     def sees_empty(self, view: Camera | Station, points: np.ndarray) -> np.ndarray:
-        """Whether each of the float32 points (N, 3) is in a view's domain, behind less than half opacity."""
+        """Whether each of the float32 points (N, 3) is in a view's domain, with more than `CLEAR` light left."""
         clear = view.sees(points)[1]
         if len(seen := np.flatnonzero(clear)):
             directions, distances = _towards(view.position, points.take(seen, axis=0))
             bundle = ray_bundle(directions, far=distances)
             self._renderer.aim(self._gaussians, bundle, poses_at(view.position[None]))
-            clear[seen] = bundle.unpack(self._renderer.transmit(enough=0.5), 1, slice(0, 1))[:, 0] > 0.5
+            clear[seen] = bundle.unpack(self._renderer.transmit(enough=CLEAR), 1, slice(0, 1))[:, 0] > CLEAR
         return clear
 
     def is_empty(self, points: np.ndarray) -> np.ndarray:

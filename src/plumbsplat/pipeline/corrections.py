@@ -12,6 +12,8 @@ def describe_corrections(corrections: dict[str, Any], units: str) -> list[str]:
         return f"{100 * value:.2f} cm" if units == "metres" else f"{value:.2g} units"
 
     turn, shift = corrections["pose_turn_degrees"], corrections["pose_shift"]
+    if shift["max"] + turn["max"] < 1e-6 and not any(lens["focal_percent"] for lens in corrections["lenses"]):
+        return ["Refinement found no error in the poses or lenses, and left them as they were."]
     lines = [
         f"Refinement moved the poses by a median of {turn['median']:.2f}° and {length(shift['median'])}, "
         f"and at most {turn['max']:.2f}° and {length(shift['max'])}."

@@ -42,7 +42,7 @@ class Lists:
     rows: Ints
     masks: Ints
     shown: Ints
-    """The bits of `masks` for the packets that it added anything to, once they are composited."""
+    """A bit for at least each packet that it added anything to, once they are composited."""
     nears: Floats
     """No hit on this Gaussian is nearer."""
     bins_per_tile: qd.i32

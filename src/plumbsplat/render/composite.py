@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import quadrants as qd
 
 from plumbsplat.device import Floats, Lanes
-from plumbsplat.device.simd import Static, Value, claim, filled, highest, pieces, set_bits, store
+from plumbsplat.device.simd import Static, Value, claim, filled, highest, pieces, set_bit, store
 from plumbsplat.render.admit import Entries, Lists
 from plumbsplat.render.hits import Hits, facing, find_lights, gather, load_rays, meet, stopping_peak
 from plumbsplat.render.layout import Draw, Limit, Out, Ray
@@ -48,7 +48,7 @@ def composite(traffic: Traffic, hits: Hits, out: Lanes, first: qd.i32, end: qd.i
                 at = base + k * pieces(out)
                 row = traffic.lists.rows[hits.entries[at]]
                 weight = hits.lights[at] * (1 - hits.passes[at])
-                set_bits(traffic.lists.shown, hits.entries[at], qd.select(highest(weight) > 0.5 * hits.darkest, bit, 0))
+                set_bit(traffic.lists.shown, hits.entries[at], bit, highest(weight) > 0.5 * hits.darkest)
                 for c in qd.static(range(3)):
                     sums[Out.COLOUR + c] += weight * traffic.draws[row * Draw.WIDTH + Draw.COLOUR + c]
                 if qd.static(geometry):

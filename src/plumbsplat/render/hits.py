@@ -117,7 +117,7 @@ def gather(lists: Lists, masks: Ints, draws: Floats, hits: Hits, where: Static, 
         first, picked = count, count
         while (entry < end) & (picked < first + Size.BATCH):
             hits.entries[base + picked * step] = entry
-            picked, entry = picked + qd.select(masks[entry] & bit != 0, 1, 0), entry + 1
+            picked, entry = picked + qd.select(masks[entry] & lists.masks[entry] & bit != 0, 1, 0), entry + 1
         for k in range(first, picked):
             candidate = hits.entries[base + k * step]
             alpha, peak = _respond(draws, lists.rows[candidate], ray)

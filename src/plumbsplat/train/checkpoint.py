@@ -69,7 +69,7 @@ def _on_host(trainer: Trainer) -> dict[str, Any]:
     adams = {"exposures": fit.exposures, "background": fit.background}
     adams |= {f"{name} {k}": adam for k, sensor in enumerate(fit.fits) for name, adam in sensor.adams.items()}
     if refiner:
-        adams |= {name: getattr(refiner.poses, name) for name in ("stops", "rigs", "mounts", "own", "clock")}
+        adams |= {f"poses {k}": mover for k, mover in enumerate(refiner.poses.movers())}
         adams |= {f"lens {k}": lens.mover for k, lens in enumerate(refiner.lenses.values())}
     arrays = {f"{name} {part}": array for name, adam in adams.items() for part, array in adam.state().items()}
-    return arrays | {"readings": fit.readings}
+    return arrays | {"readings": fit.readings} | ({"verdicts": refiner.verdicts} if refiner else {})

@@ -42,6 +42,10 @@ class LensFit:
         self._gradient, self.photos, self.since = 0 * self._gradient, 0, progress
         self.follow()
 
+    def forget(self) -> None:
+        self.mover.values[:] = 0
+        self.follow()
+
     def follow(self) -> None:
         """Bring `lens` up to date with the mover."""
         self.lens = _with_params(self.given, self.given.params + self.mover[0]) if self.mover[0].any() else self.given

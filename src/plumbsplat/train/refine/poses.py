@@ -76,6 +76,13 @@ class Poses:
             if self._is_loose[row]:
                 self.own.move(row, by_twist, rate)
 
+    def movers(self) -> list[Mover]:
+        return [self.stops, self.rigs, self.mounts, self.own, self.clock]
+
+    def forget(self) -> None:
+        for mover in self.movers():
+            mover.values[:] = 0
+
     def mountings(self) -> dict[int, np.ndarray]:
         """By the first photo of each camera, the twist that all its photos share."""
         rows = np.unique(self.mount_of, return_index=True)[1]

@@ -30,6 +30,8 @@ _LENS_STEPS = 40
 """In a whole run at full size, at the most. New rays for smaller photos cost less, so those take more."""
 _FREE_UNTIL = 0.35
 """The share of refinement for which all poses may move together, to show whether a LiDAR calls for it."""
+_JUDGED_AT, _NOISE_PIXELS = 0.42, 0.35
+"""Exact cameras get corrections too, from what the scene has yet to learn. Any no larger than those are dropped."""
 
 
 class Refiner:
@@ -58,9 +60,11 @@ class Refiner:
             if count >= _FEWEST_PHOTOS and settings.lens_rate and not isinstance(lens, Equirectangular)
         }
         self._pool, self._steps = Pool(), 0
+        self.verdicts = np.zeros(1 + len(self.lenses))
+        """For the poses and then each lens: 0 until it is judged, then 1 if it is refined on, or -1 if it was right."""
 
     def is_due(self, progress: float) -> bool:
-        return self._settings.refine_from <= progress < self._settings.refine_until
+        return self._settings.refine_from <= progress < self._settings.refine_until and bool(self.verdicts.max() >= 0)
 
     def camera(self, view: int) -> Camera:
         camera = self._photos[view].camera
@@ -80,17 +84,32 @@ class Refiner:
         done = (progress - settings.refine_from) / (settings.refine_until - settings.refine_from)
         shrink = sensor.given.width / optics.lens.width
         pace = shrink**0.5 * (1 - done) ** 1.5
-        self.poses.step(view, by_twist, pace * settings.pose_rate, shared_only=done < settings.shared_until)
-        self._steps += 1
-        if self._steps % max(len(self._photos) // 2, 20) == 0:
-            self._gauge.hold(biased_too=done > _FREE_UNTIL)
-            self.poses.share_out()
-        if fit := self.lenses.get(sensor.given):
+        if self.verdicts[0] >= 0:
+            self._step_poses(view, by_twist, pace, done)
+        if (fit := self.lenses.get(sensor.given)) and self.verdicts[
+            place := 1 + list(self.lenses).index(fit.given)
+        ] >= 0:
             fit.gather(optics, totals[:, :3])
             if fit.photos >= _FEWEST_PHOTOS and progress - fit.since > 1 / (shrink * _LENS_STEPS):
                 fit.step(pace * settings.lens_rate, progress)
+                if self._was_right(place, fit.largest_shift() / 2, done):
+                    fit.forget()
                 sensor.refined = fit.lens
                 optics.recalibrate(fit.lens)
+
+    def _step_poses(self, view: int, by_twist: np.ndarray, pace: float, done: float) -> None:
+        poses, self._steps = self.poses, self._steps + 1
+        poses.step(view, by_twist, pace * self._settings.pose_rate, shared_only=done < self._settings.shared_until)
+        if self._steps % max(len(self._photos) // 2, 20) == 0:
+            self._gauge.hold(biased_too=done > _FREE_UNTIL)
+            poses.share_out()
+            if self._was_right(0, np.sqrt(np.mean(poses.pixels(poses.changes())[poses.trained] ** 2)), done):
+                poses.forget()
+
+    def _was_right(self, place: int, pixels: float, done: float) -> bool:
+        if not self.verdicts[place] and done > _JUDGED_AT:
+            self.verdicts[place] = 1 if pixels > _NOISE_PIXELS else -1
+        return bool(self.verdicts[place] < 0)
 
     def finish(self) -> tuple[list[Camera], dict[str, Any]]:
         """All cameras, with the withheld ones last, and the corrections for `metrics.json`."""
@@ -127,7 +146,7 @@ class Refiner:
 
 
 def _rounded(value: float | np.floating) -> float:
-    return float(f"{value:.4g}")
+    return float(f"{round(value, 9):.4g}")
 
 
 @qd.kernel(fastcache=True)
