@@ -1,5 +1,7 @@
-"""CPU seconds to load, split and check a large capture: python benchmarks/capture_loading.py"""
+"""CPU seconds to load and check a large capture, and the most memory that training on it takes:
+python benchmarks/capture_loading.py"""
 
+import resource
 import tempfile
 import time
 import zlib  # noqa: F401  must be loaded before pycolmap
@@ -13,8 +15,11 @@ from plumbsplat.capture import load_capture, write_colmap
 from plumbsplat.check import check_capture
 from plumbsplat.device import use_device
 from plumbsplat.sensors import Camera, make_lens
+from plumbsplat.train import Material, Settings, start
+from plumbsplat.train.plan import gaussian_budget
+from plumbsplat.train.table import read_draft, rebuild
 
-PHOTOS, SIDE, POINTS = 2000, 2000, 300_000
+PHOTOS, SIDE, POINTS = 3000, 2000, 300_000
 
 
 def timed(name, function, *arguments):
@@ -44,3 +49,16 @@ with tempfile.TemporaryDirectory() as temporary:
     pycolmap.Reconstruction(root / "sparse/0").write_binary(root / "sparse/0")
     capture = timed("load_capture, binary model", load_capture, root)
     timed("check_capture", check_capture, timed("split", capture.split, 8)[0])
+
+    # As a long run ends: the whole budget of Gaussians, and as many full-size photos kept as may be.
+    training, settings = capture.split(8)[0], Settings()
+    trainer = timed("start", start, Material(training.photos, (), training.points), settings, rng)
+    budget = gaussian_budget([photo.camera for photo in training.photos], settings)
+    for view in range(int(1e6 * settings.photo_megabytes / (4 * SIDE**2)) + 10):
+        trainer._views.load(view, halvings=0)
+    while (count := trainer.table.gaussians.count) < budget:
+        draft = read_draft(trainer.table)
+        trainer.table = rebuild(trainer.table, draft.take(np.sort(np.arange(min(2 * count, budget)) % count)))
+    timed(f"a step with {budget:,} Gaussians", trainer.step, len(training.photos) - 1, 0.5)
+    trainer.densify(budget)
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")

@@ -21,7 +21,9 @@ from plumbsplat.files import PARTIAL, replacing, stored_arrays
 from plumbsplat.mesh.stations import Station, read_stations, write_stations
 from plumbsplat.sensors import Camera
 from plumbsplat.splats import Splats, read_ply, write_ply
+from plumbsplat.splats.packing import to_bytes
 from plumbsplat.splats.ply import read_points, write_points
+from plumbsplat.splats.sog import META
 
 SPLATS, MESH, HELD_OUT = "splats.ply", "mesh.ply", "held_out"
 STATIONS, RETURNS, CHECKPOINT = "stations.npz", "returns.ply", "checkpoint.npz"
@@ -117,6 +119,11 @@ def _dump_metrics(path: Path, metrics: dict[str, Any]) -> None:
     path.write_text(json.dumps({"version": VERSION} | metrics, indent=1) + "\n", encoding="utf-8")
 
 
+def is_run(path: Path) -> bool:
+    """Whether it is a run folder, rather than a splat file or an unzipped SOG."""
+    return path.is_dir() and not (path / META).exists()
+
+
 def read_run(folder: Path) -> Run:
     if not (folder / SPLATS).is_file():
         raise InputError(f"{folder} has no {SPLATS}; give a folder that `reconstruct` wrote, or a splat file")
@@ -146,4 +153,4 @@ def picture_paths(folder: Path, cameras: Sequence[Camera]) -> list[Path]:
 
 def write_picture(path: Path, colour: np.ndarray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray((255 * colour + 0.5).astype(np.uint8)).save(path, compress_level=1)
+    Image.fromarray(to_bytes(255 * colour)).save(path, compress_level=1)

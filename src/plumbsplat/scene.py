@@ -16,7 +16,7 @@ from plumbsplat.mesh import Mesh, extract_mesh
 from plumbsplat.render import Renderer, spatial_order, upload_gaussians
 from plumbsplat.render.layout import Out
 from plumbsplat.render.trace import Traced, trace_rays, unpack_traced
-from plumbsplat.run_folder import Run, read_run, write_run
+from plumbsplat.run_folder import Run, is_run, read_run, write_run
 from plumbsplat.sensors import Camera
 from plumbsplat.splats import Splats, read_splats
 
@@ -108,8 +108,7 @@ class Scene(Run):
 def load_scene(path: str | Path, *, device: str = "auto") -> Scene:
     """A run folder, or a splat file."""
     path = Path(path)
-    is_run = path.is_dir() and not (path / "meta.json").exists()  # which marks an unpacked SOG
-    scene = Scene(**vars(read_run(path))) if is_run else Scene(read_splats(path))
+    scene = Scene(**vars(read_run(path))) if is_run(path) else Scene(read_splats(path))
     use_device(device)
     return scene
 

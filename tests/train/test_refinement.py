@@ -102,8 +102,8 @@ def test_a_withheld_stop_follows_drift_but_not_noise(drifts):
     poses = Poses(photos, trained, rng.normal(size=(200, 3)), None)
     changes = 0.01 * (np.sin(np.arange(40)[:, None] / 9 + np.arange(6)) if drifts else rng.normal(size=(40, 6)))
     poses.stops.take_away(-changes * trained[:, None])
-    poses.stops.steps[:] = trained
-    follow_neighbours(poses, [photo.camera.name for photo in photos])
+    for _ in range(2):  # as when a run is watched
+        follow_neighbours(poses, [photo.camera.name for photo in photos])
     np.testing.assert_allclose(poses.stops[~trained], drifts * changes[~trained], atol=3e-4)
 
 

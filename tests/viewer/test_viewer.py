@@ -1,7 +1,7 @@
 """The viewer, from a browser."""
 
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
 import numpy as np
@@ -11,7 +11,7 @@ from browser import browser_page, screenshot
 from doorway import doorway, moved
 from scipy.spatial.transform import Rotation
 
-from plumbsplat import load_scene
+from plumbsplat import load_scene, reconstruct
 from plumbsplat.capture import Photo
 from plumbsplat.cli.view import view
 from plumbsplat.placement import Placement, read_placement
@@ -79,7 +79,7 @@ def test_training_is_shown_live_and_costs_nothing_unwatched(capsys):
         taken.append(time.monotonic())
         return scene
 
-    with browser_page(WIDTH, HEIGHT) as (page, _), watching(blue.cameras, port=PORT) as show:
+    with browser_page(WIDTH, HEIGHT) as (page, _), watching(port=PORT) as show:
         show(snapshot, 0.0)
         assert not taken
         page.goto(capsys.readouterr().err.split()[-1])
@@ -140,3 +140,18 @@ def test_a_photo_is_left_of_its_render(tmp_path):
     sheet = beside_photo(exhibit, scene.cameras[0], "Photos", width=400, height=200)
     assert sheet.shape == (200, 400, 3) and sheet[100, 100].min() == 255
     np.testing.assert_allclose(sheet[100, 300], 255 * np.array([0.1, 0.1, 0.9]), atol=6)
+
+
+def test_a_watched_run_can_be_shown_at_any_step(small_capture, monkeypatch):
+    shown = []
+
+    @contextmanager
+    def watched_all_the_time(photos):
+        yield lambda get_scene, progress: shown.append((get_scene(), len(photos)))
+
+    monkeypatch.setattr("plumbsplat.viewer.watching", watched_all_the_time)
+    scene = reconstruct(small_capture[0], steps=6, hold_out=8, view=True, quiet=True)
+    assert [each.metrics["steps"] for each, _ in shown] == [1, 2, 3, 4, 5, 6]
+    last, photos = shown[-1]
+    assert (photos, len(last.labels)) == (len(scene.cameras), len(scene.splats))
+    np.testing.assert_allclose(last.render(last.cameras[0]).colour, scene.render(scene.cameras[0]).colour, atol=1e-4)

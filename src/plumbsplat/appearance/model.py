@@ -34,7 +34,8 @@ class Appearance:
     sensors: tuple[Sensor, ...] = ()
 
     def sensor_of(self, lens: Lens) -> Sensor | None:
-        return next((sensor for sensor in self.sensors if sensor.took(lens)), None)
+        same = (sensor for sensor in self.sensors if sensor.refined == lens)  # quick, where each photo has a lens
+        return next(same, None) or next((sensor for sensor in self.sensors if sensor.took(lens)), None)
 
     def look(self, name: str, sensor: Sensor | None, meter: Callable[[], np.ndarray]) -> np.ndarray:
         """For a view by its name. Only if that is no photo's does `meter` give the controller its readings."""

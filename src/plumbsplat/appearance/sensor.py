@@ -50,8 +50,7 @@ class Sensor:
 
 def knots_at(lens: Lens, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Where places in longer sides from the middle lie on the rim's profile: negative inside it."""
-    shrink = max(lens.width, lens.height) / 256
-    lens = lens.resized(max(round(lens.width / shrink), 1), max(round(lens.height / shrink), 1))
+    lens = lens.with_longer_side(256)
     rows, columns = np.nonzero(lens.rays()[1])
     farthest = np.hypot(columns + 0.5 - lens.cx, rows + 0.5 - lens.cy).max(initial=1)
     radii = np.hypot(256 * x + lens.width / 2 - lens.cx, 256 * y + lens.height / 2 - lens.cy)

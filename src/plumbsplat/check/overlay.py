@@ -26,9 +26,7 @@ def nearest_returns(scans: Scans, photo: Photo) -> np.ndarray:
 
 def draw_points(photo: Photo, points: np.ndarray) -> Image.Image:
     """The photo, darker where it is ignored, under `points` (N, 3) from red for the nearest to blue."""
-    lens = photo.camera.lens
-    scale = _SIDE / max(lens.width, lens.height)
-    shown = photo.through(lens.resized(max(round(scale * lens.width), 1), max(round(scale * lens.height), 1)))
+    shown = photo.through(photo.camera.lens.with_longer_side(_SIDE))
     rgb, usable = shown.read()
     rgb[~(usable & shown.camera.lens.rays()[1])] //= 3
 

@@ -2,13 +2,12 @@
 
 import sys
 from importlib import import_module
-from pkgutil import iter_modules
 
 from plumbsplat.cli.app import app
 from plumbsplat.errors import InputError
 
-for _module in iter_modules(__path__):
-    import_module(f"{__name__}.{_module.name}")
+for _module in ("reconstruct", "prepare", "check", "view", "scale", "export", "render", "scan", "evaluate"):
+    import_module(f"{__name__}.{_module}")  # in the order that --help lists them
 
 
 def main() -> None:

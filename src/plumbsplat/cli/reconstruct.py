@@ -39,7 +39,7 @@ def demo(
 
 @app.command()
 def reconstruct(
-    capture: Annotated[Path, typer.Argument(help="A folder with images/ and a COLMAP model in sparse/0/.")],
+    capture: Annotated[Path, typer.Argument(help="A folder of posed photos, such as `prepare` or COLMAP writes.")],
     out: Annotated[Path, typer.Option(help="The run folder to write.")],
     minutes: Minutes = None,
     steps: Steps = None,

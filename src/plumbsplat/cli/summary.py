@@ -16,6 +16,8 @@ def summarise(scene: "Scene", run: Path) -> None:
     )
     if "triangles" in metrics:
         typer.echo(f"{run / 'mesh.ply'}: {metrics['triangles']:,} triangles. Open it in MeshLab or Blender.")
+    if (run / "report.html").exists():
+        typer.echo(f"{run / 'report.html'}: how well it came out. `plumbsplat view` walks through it.")
     if scene.views.withheld:
         typer.echo(f"{run / 'held_out'}: renders of the {len(scene.views.withheld)} views that training never saw.")
     if "withheld_beams" in metrics:

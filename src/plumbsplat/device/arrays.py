@@ -1,5 +1,6 @@
 """Device arrays. All are flat; each user's `layout.py` says what lies where."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -38,12 +39,16 @@ def upload(values: np.ndarray, kind: Callable[[int], Any] = floats) -> Any:
 
 def write(array: Any, values: np.ndarray) -> None:
     """Overwrite the start of an array."""
-    if values.size:
+    if not current_device().is_gpu:
+        _in_place(array, values.shape)[...] = values
+    elif values.size:
         _write(array, np.ascontiguousarray(values, _dtype(array)).reshape(-1))
 
 
 def download(array: Any, *shape: int, columns: slice = slice(None)) -> np.ndarray:
     """The start of an array in the given shape, or only some `columns` of that shape's last axis."""
+    if not current_device().is_gpu:
+        return _in_place(array, shape)[..., columns].copy()
     first, last, _ = columns.indices(shape[-1])
     values: np.ndarray = np.empty((*shape[:-1], last - first), _dtype(array))
     if values.size:
@@ -64,6 +69,11 @@ class Pool:
             self._arrays.pop(name, None)
             self._arrays[name] = (count + count // 4, kind(count + count // 4))
         return self._arrays[name][1]
+
+
+def _in_place(array: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """The start of a CPU's array, to be used at once. A launch would cost more than most copies do."""
+    return array.to_numpy(copy=False).reshape(-1)[: math.prod(shape)].reshape(shape)
 
 
 def _dtype(array: Any) -> type:

@@ -11,9 +11,8 @@ from plumbsplat.errors import InputError
 from plumbsplat.mesh import Mesh
 from plumbsplat.placement import Placement, read_placement
 from plumbsplat.render import spatial_order
-from plumbsplat.run_folder import MESH, Run, read_run
+from plumbsplat.run_folder import MESH, Run, is_run, read_run
 from plumbsplat.splats import Splats, read_splats, turned
-from plumbsplat.splats.sog import META
 
 AXES = {
     "z up": np.eye(3),
@@ -32,7 +31,7 @@ class Source:
 
     @property
     def is_run(self) -> bool:
-        return self.path.is_dir() and not (self.path / META).exists()
+        return is_run(self.path)
 
     @property
     def name(self) -> str:

@@ -32,7 +32,7 @@ _RIDING = 0.3
 class Job:
     def __init__(self, capture: Capture, recipe: Recipe, loss: Loss | None, report: Reporter) -> None:
         training, withheld = capture.split(recipe.hold_out)
-        self._capture, self._report, self._rng = capture, report, np.random.default_rng(recipe.seed)
+        self.capture, self._report, self._rng = capture, report, np.random.default_rng(recipe.seed)
         self._scans: Scans | None = None
         self._unseen_scans: Scans | None = None
         if recipe.lidar and (capture.path / "lidar").exists():
@@ -48,7 +48,7 @@ class Job:
         beams = f" and {scans.count:,} returns (noise {100 * scans.noise:.1f} cm)" if scans else ""
         report.say(f"Training on {len(cameras)} photos{beams} for {self.recipe.length}, on {current_device()}.")
 
-        self.origin = np.median([camera.position for camera in cameras], axis=0)
+        self._origin = np.median([camera.position for camera in cameras], axis=0)
         self._material = self._localise(training, withheld)
         self.trainer = start(self._material, recipe.settings, self._rng, loss)
         self.course = Course(seeds=self.trainer.table.gaussians.count)
@@ -62,17 +62,17 @@ class Job:
         cameras, corrections = trainer.refiner.finish() if trainer.refiner else (given, None)
         trainer.fit.finish()
         views = CameraFile(
-            cameras=tuple(sorted((camera.about(-self.origin) for camera in cameras), key=lambda camera: camera.name)),
-            origin=_file_origin(self.origin, given),
-            units="metres" if self._scans else self._capture.units,
-            up=self._capture.up,
+            cameras=tuple(sorted((camera.about(-self._origin) for camera in cameras), key=lambda camera: camera.name)),
+            origin=_file_origin(self._origin, given),
+            units="metres" if self._scans else self.capture.units,
+            up=self.capture.up,
             withheld=tuple(photo.camera.name for photo in self._material.withheld),
         )
-        splats = download_splats(trainer.table.gaussians, self.origin).about(views.origin)
+        splats = download_splats(trainer.table.gaussians, self._origin).about(views.origin)
         metrics = {"train_seconds": round(self.course.seconds, 2), "steps": trainer.steps, "gaussians": len(splats)}
         scene = Scene(splats, trainer.fit.appearance, views, metrics)
-        scene.metrics |= {"device": current_device().name, "capture": str(self._capture.path.resolve())}
-        scene.metrics |= {"downscale": self._capture.downscale} | ({"refinement": corrections} if corrections else {})
+        scene.metrics |= {"device": current_device().name, "capture": str(self.capture.path.resolve())}
+        scene.metrics |= {"downscale": self.capture.downscale} | ({"refinement": corrections} if corrections else {})
         if self._scans and self.recipe.settings.anchor:
             scene.labels = read_labels(trainer.table)
         return scene
@@ -91,16 +91,16 @@ class Job:
         return scene
 
     def _localise(self, training: Capture, withheld: Sequence[Camera]) -> Material:
-        by_name = {photo.camera.name: photo for photo in self._capture.photos}
+        by_name = {photo.camera.name: photo for photo in self.capture.photos}
         photos = [*training.photos, *(replace(by_name[camera.name], camera=camera) for camera in withheld)]
         trajectory = _ridden_trajectory(training, photos, self._scans)
-        photos = [replace(photo, camera=photo.camera.about(self.origin)) for photo in photos]
+        photos = [replace(photo, camera=photo.camera.about(self._origin)) for photo in photos]
         if trajectory:
-            trajectory = replace(trajectory, positions=trajectory.positions - self.origin)
+            trajectory = replace(trajectory, positions=trajectory.positions - self._origin)
         if training.readout:
             photos = with_shutters(photos, training.readout, trajectory.at if trajectory else None)
-        count, scans = len(training.photos), self._scans and self._scans.about(self.origin)
-        return Material(photos[:count], photos[count:], training.points - self.origin, scans, trajectory)
+        count, scans = len(training.photos), self._scans and self._scans.about(self._origin)
+        return Material(photos[:count], photos[count:], training.points - self._origin, scans, trajectory)
 
 
 def _ridden_trajectory(capture: Capture, photos: Sequence[Photo], scans: Scans | None) -> Trajectory | None:

@@ -78,7 +78,7 @@ def reconstruct(
         if resuming:
             job.course = restore(out / CHECKPOINT, job.trainer)
             report.say(f"Resuming at {job.course.progress:.0%}.")
-        _train(job, Keeper(out / CHECKPOINT, job, capture, report), view, report)
+        _train(job, Keeper(out / CHECKPOINT, job, report), view, report)
         scene = job.finish()
         scene.save(out, overwrite=True)
         if job.course.progress < 1:
@@ -108,7 +108,7 @@ def _train(job: Job, keeper: Keeper | None, view: bool, report: Reporter) -> Non
         if view:
             from plumbsplat.viewer import watching  # an extra
 
-            show = stack.enter_context(watching([photo.camera.about(-job.origin) for photo in job.trainer.photos]))
+            show = stack.enter_context(watching(job.capture.photos))
         advance = stack.enter_context(report.task("Training"))
         for progress in job.steps():
             advance(progress)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from plumbsplat.capture import Capture
 from plumbsplat.pipeline.job import Job
 from plumbsplat.progress import Reporter
 from plumbsplat.train.checkpoint import write_checkpoint
@@ -20,8 +19,8 @@ MOST_SHARE = 0.02
 class Keeper:
     """A checkpoint that cannot be written leaves the last one, and the run goes on."""
 
-    def __init__(self, path: Path, job: Job, capture: Capture, report: Reporter) -> None:
-        self._path, self._job, self._report, self._recipe = path, job, report, job.recipe.stored(capture)
+    def __init__(self, path: Path, job: Job, report: Reporter) -> None:
+        self._path, self._job, self._report, self._recipe = path, job, report, job.recipe.stored(job.capture)
         self._due = 0.0
 
     def keep_if_due(self) -> None:

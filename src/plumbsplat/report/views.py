@@ -60,8 +60,7 @@ def sample_views(scene: Scene, photos: Sequence[Photo]) -> list[View]:
 
 def shrunk(camera: Camera, longest_side: int) -> Camera:
     lens = camera.lens
-    share = min(1, longest_side / max(lens.width, lens.height))
-    return replace(camera, lens=lens.resized(max(1, round(share * lens.width)), max(1, round(share * lens.height))))
+    return replace(camera, lens=lens.with_longer_side(min(longest_side, max(lens.width, lens.height))))
 
 
 def _spread(cameras: list[Camera], most: int) -> list[Camera]:

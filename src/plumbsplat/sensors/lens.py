@@ -139,6 +139,10 @@ class Lens(ABC):
         fx, fy, cx, cy = self.fx * sx, self.fy * sy, self.cx * sx, self.cy * sy
         return replace(self, width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy, circle=circle)
 
+    def with_longer_side(self, side: int) -> Self:
+        scale = side / max(self.width, self.height)
+        return self.resized(max(1, round(self.width * scale)), max(1, round(self.height * scale)))
+
     @property
     def folds_in_image(self) -> bool:
         """Whether some pixels in the frame and the circle lie past the fold, and so have no ray."""

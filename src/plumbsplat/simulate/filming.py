@@ -14,6 +14,7 @@ from plumbsplat.files import replacing
 from plumbsplat.lidar import Trajectory
 from plumbsplat.sensors import Camera, Circle, Equirectangular, Lens, make_lens
 from plumbsplat.simulate.scanning import regular_times, time_name
+from plumbsplat.splats.packing import to_bytes
 
 VIDEOS = (".mp4", ".mkv", ".mov")
 BODY_FROM_CAMERA = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -60,7 +61,7 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], *, fps: float) -> No
         stream = video.add_stream("libx264", rate=Fraction(fps).limit_denominator(1001), options={"crf": "18"})
         for picture in pictures:
             height, width, _ = picture.shape
-            pixels = np.pad((255 * picture + 0.5).astype(np.uint8), ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+            pixels = np.pad(to_bytes(255 * picture), ((0, height % 2), (0, width % 2), (0, 0)), "edge")
             if not stream.codec_context.is_open:
                 stream.height, stream.width, _ = pixels.shape
             video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))

@@ -33,11 +33,13 @@ class Optimiser:
     """No scale grows past `widest` 3D filters, and an anchored Gaussian's thinnest not past `thickness`."""
 
     def __init__(self, settings: Settings, *, thickness: float = 1.0, widest: float = 1e6) -> None:
-        self._settings, self._rates = settings, lanes(2 * Column.WIDTH)
+        self._settings, self._rates = settings, lanes(3 * Column.WIDTH)
         self._rules = _Rules(settings.beta1, settings.beta2, settings.flattening, math.log(thickness), widest)
 
-    def step(self, table: Table, gradients: Gradients, progress: float) -> None:
-        write(self._rates, _rates(self._settings, progress))
+    def step(self, table: Table, gradients: Gradients, progress: float, *, looks_only: bool = False) -> None:
+        """With `looks_only`, only the gradients for opacity and colour are heeded."""
+        heeded = np.arange(Column.WIDTH) >= looks_only * Column.OPACITY_LOGIT
+        write(self._rates, np.vstack([_rates(self._settings, progress), heeded]))
         _adam(table, gradients, self._rates, self._rules)
         enclose(table.gaussians)
 
@@ -88,7 +90,7 @@ def _adam(table: Table, gradients: Gradients, rates: Lanes, rules: _Rules) -> No
             unbias = qd.sqrt(second_bias) / first_bias
             for piece in range(count):
                 here = index * count + piece
-                gradient = gradients.rows[here]
+                gradient = gradients.rows[here] * rates[2 * count + piece]
                 mean = beta1 * table.means[here] + (1 - beta1) * gradient
                 spread = hypot(qd.sqrt(beta2) * table.spreads[here], qd.sqrt(1 - beta2) * gradient)
                 step = (rates[piece] + blur * rates[count + piece]) * unbias * mean / (spread + 1e-12)

@@ -16,6 +16,8 @@ BYTES_PER_GAUSSIAN = 3000
 """At the peak, when densification holds two tables."""
 _MOST_ON_GPU = 2_000_000
 """The back ends do not tell their free memory. This many fit in 6 GB."""
+_MOST_ON_CPU = 1_000_000
+"""More would take hours to fit. With the photos that are kept, this many stay within 6 GB."""
 _RAYS_PER_THREAD_SECOND = 600_000
 
 
@@ -54,7 +56,8 @@ def gaussian_budget(cameras: Sequence[Camera], settings: Settings, *, rays: floa
     """As many as the photos' pixels can pin down, a run that traces this many rays can fit, and memory can hold."""
     if settings.max_gaussians:
         return settings.max_gaussians
-    memory = _MOST_ON_GPU if current_device().is_gpu else psutil.virtual_memory().total / 2 / BYTES_PER_GAUSSIAN
+    on_cpu = min(_MOST_ON_CPU, psutil.virtual_memory().total / 2 / BYTES_PER_GAUSSIAN)
+    memory = _MOST_ON_GPU if current_device().is_gpu else on_cpu
     wanted = min(_pixels(cameras) / settings.pixels_per_gaussian, rays / settings.rays_per_gaussian)
     return int(min(max(wanted, 5000), memory))
 

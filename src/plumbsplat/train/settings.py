@@ -54,7 +54,7 @@ class Settings:
 
     coarse_until: tuple[float, ...] = (0.3, 0.1)
     """Photos are halved once for each of these progresses that is not yet reached."""
-    photo_megabytes: float = 2000.0
+    photo_megabytes: float = 1500.0
     """Photos past this, at 4 bytes a pixel, are read again each time."""
     ssim_share: float = 0.2
     outlier_tolerance: float = 5.0

@@ -47,7 +47,7 @@ def _survey_photo(photo: Photo, points: np.ndarray, count: int, rng: np.random.G
     lens = photo.camera.lens
     shrink = max(min(lens.width, lens.height) / _SIDE, 1)
     camera = replace(photo.camera, lens=lens.resized(round(lens.width / shrink), round(lens.height / shrink)))
-    rgb, usable = replace(photo, camera=camera).read()
+    rgb, usable = photo.through(camera.lens).read()
     pixels = rng.random((2 * count, 2)) * (camera.lens.width, camera.lens.height)
     directions, ok = camera.lens.unproject(pixels)
     columns, rows = pixels.astype(int).T

@@ -78,7 +78,7 @@ class Trainer:
             if shaping:
                 self._geometry.add_extent(gaussians, gradients, camera.position)
             tally_view(self.table, gradients, FILTER_PIXELS * view.optics.lens.width / sensor.given.width)
-            self._optimiser.step(self.table, gradients, progress)
+            self._optimiser.step(self.table, gradients, progress, looks_only=as_viewers_do)
             if self.refiner and refining:
                 self.refiner.step(index, sensor, view.optics, gradients, progress)
 

@@ -74,7 +74,7 @@ class Views:
     def _load_target(self, view: int, optics: Optics) -> Ints:
         """Its sky is marked by the look that it has now."""
         photo, bundle = self._photos[view], optics.bundle
-        target = load_target(bundle, *replace(photo, camera=replace(photo.camera, lens=optics.lens)).read())
+        target = load_target(bundle, *photo.through(optics.lens).read())
         if self._has_sky:
             nothing, turn = self._pool("empty", lanes, 32 * Out.WIDTH * bundle.packets), photo.camera.rotation
             self._darkroom.expose(optics.film, bundle, nothing, self._fit.appearance.background, turn)

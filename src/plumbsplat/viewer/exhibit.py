@@ -43,16 +43,12 @@ class Exhibit:
     def has_mesh(self) -> bool:
         return self.path is not None and (self.path / MESH).is_file()
 
-    @property
-    def labels(self) -> np.ndarray:
-        return self.scene.labels
-
     @cached_property
     def labelled(self) -> Scene:
         """The scene in its labels' colours, with enough of its own brightness to make things out."""
         splats = self.scene.splats
         brightness = (0.5 + SH_DC * splats.harmonics[:, 0].mean(axis=1, keepdims=True)).clip(0, 1)
-        colours = np.array([rgb(colour) for colour in LABELS.values()])[self.labels] * (0.55 + 0.7 * brightness)
+        colours = np.array([rgb(colour) for colour in LABELS.values()])[self.scene.labels] * (0.55 + 0.7 * brightness)
         return Scene(replace(splats, harmonics=(colours[:, None] - 0.5) / SH_DC))
 
     def splats(self, *, labelled: bool) -> dict[str, Any]:

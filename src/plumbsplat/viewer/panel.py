@@ -17,7 +17,7 @@ class Panel:
         with gui.add_folder("View"):
             self.move = gui.add_button_group("Move", ["Walk", "Orbit", "Overview"])
             gui.add_html(_note("Drag to turn. W, A, S and D move; Q and E go down and up."))
-            colourings = get_args(Colouring)[: None if len(exhibit.labels) else -1]
+            colourings = get_args(Colouring)[: None if len(scene.labels) else -1]
             self.colouring = gui.add_dropdown("Colour", colourings)
             keys = (f'<span style="color: {colour}">●</span> {name}' for name, colour in LABELS.items())
             self.legend = gui.add_html(_note(" &ensp; ".join(keys)), visible=False)

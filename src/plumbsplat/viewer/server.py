@@ -18,7 +18,6 @@ from plumbsplat.extras import require
 from plumbsplat.placement import read_placement, store_placement
 from plumbsplat.progress import Reporter
 from plumbsplat.scene import Scene
-from plumbsplat.sensors import Camera
 from plumbsplat.viewer.exhibit import Exhibit
 from plumbsplat.viewer.stage import Stage
 from plumbsplat.viewer.visit import Visit
@@ -96,7 +95,7 @@ class Viewer:
 
 @contextmanager
 def watching(
-    cameras: Sequence[Camera], photos: Sequence[Photo] = (), *, port: int = PORT
+    photos: Sequence[Photo] = (), *, port: int = PORT
 ) -> Iterator[Callable[[Callable[[], Scene], float], None]]:
     """Serve a training run. Gives `show(get_scene, progress)`, to call after every step; unwatched, it does nothing."""
     with closing(Viewer(port=port)) as viewer:
@@ -111,7 +110,6 @@ def watching(
             began = time.monotonic()
             if began - snapshot_time > max(_SNAPSHOT_SECONDS, spent / (1 - _TRAINING_SHARE)):
                 scene, snapshot_time, spent = get_scene(), began, 0.0
-                scene.views = replace(scene.views, cameras=scene.cameras or tuple(cameras))
                 viewer.show(scene, photos=photos)
             viewer.tick(sharp=False)
             spent += time.monotonic() - began

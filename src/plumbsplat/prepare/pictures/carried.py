@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 from plumbsplat.capture import Photo
 from plumbsplat.prepare.pictures.sources import mask_path, save_picture
-from plumbsplat.prepare.pictures.tracks import spread, with_lens, with_longer_side
+from plumbsplat.prepare.pictures.tracks import spread
 
 SIDE = 256  # pixels that photos are judged at
 FEWEST_PHOTOS, MOST_PHOTOS = 8, 32
@@ -32,7 +32,7 @@ MOST_POINTS = 20_000
 def mask_carried(out: Path, photos: Sequence[Photo], points: np.ndarray) -> float:
     """Add what one lens's posed photos carry to their masks in the capture `out`. Gives its share of the frame."""
     lens = photos[0].camera.lens
-    small = [with_lens(photo, with_longer_side(lens, SIDE)) for photo in spread(photos, MOST_PHOTOS)]
+    small = [photo.through(lens.with_longer_side(SIDE)) for photo in spread(photos, MOST_PHOTOS)]
     carried = find_carried(small, points)
     if carried.any():
         free = np.asarray(Image.fromarray(~carried).resize((lens.width, lens.height)))

@@ -14,8 +14,9 @@ from PIL import Image
 from plumbsplat.capture import Photo
 from plumbsplat.capture.circle import find_circle
 from plumbsplat.capture.photo import image_size
+from plumbsplat.lidar.scans import evenly_spread
 from plumbsplat.prepare.pictures.sources import SIDES, mask_path, save_picture
-from plumbsplat.sensors import Camera, Circle, Fisheye, Lens
+from plumbsplat.sensors import Camera, Circle, Fisheye
 
 KINDS = "fisheye", "pinhole", "panorama"
 WIDE = 1.6  # the least width, in heights, of two circles side by side or of a panorama
@@ -43,7 +44,7 @@ class Track:
         (width, height), mask = self.size, mask_path(self.root, name)
         focal = min(width, height) / 2 / math.radians(100)
         lens = Fisheye(width=width, height=height, fx=focal, fy=focal, cx=width / 2, cy=height / 2, circle=self.circle)
-        camera = Camera(name, with_longer_side(lens, side or max(self.size)), np.eye(4))
+        camera = Camera(name, lens.with_longer_side(side or max(self.size)), np.eye(4))
         return Photo(camera, self.root / "images" / name, mask if mask.exists() else None, 0)
 
     def samples(self, count: int, side: int | None = None) -> list[Photo]:
@@ -54,21 +55,12 @@ class Track:
         """The track's own of some posed photos, in its order, and with its circle."""
         named = {photo.camera.name: photo for photo in photos}
         own = [named[name] for name in self.names if name in named]
-        return [with_lens(photo, replace(photo.camera.lens, circle=self.circle)) for photo in own]
-
-
-def with_lens(photo: Photo, lens: Lens) -> Photo:
-    return replace(photo, camera=replace(photo.camera, lens=lens))
+        return [photo.through(replace(photo.camera.lens, circle=self.circle)) for photo in own]
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
     """Up to `count` of them, evenly from first to last."""
-    return [items[pick] for pick in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int)) if items]
-
-
-def with_longer_side(lens: Lens, side: int) -> Lens:
-    scale = side / max(lens.width, lens.height)
-    return lens.resized(max(1, round(lens.width * scale)), max(1, round(lens.height * scale)))
+    return [items[pick] for pick in evenly_spread(len(items), most=count)]
 
 
 def find_tracks(root: Path, times: dict[str, float | None], kind: str) -> list[Track]:

@@ -16,7 +16,7 @@ def follow_neighbours(poses: Poses, names: Sequence[str]) -> None:
     Drift is then followed, but errors that each stop has to itself are not passed on.
     """
     order = np.array(list(dict.fromkeys(poses.stop_of[np.argsort(names)])))
-    known, twists = poses.stops.steps[order] > 0, poses.stops[order]
+    known, twists = np.isin(order, poses.stop_of[poses.trained]), poses.stops[order]
     if known.all() or known.sum() < 8:
         return
     inner = np.flatnonzero(known[:-2] & known[1:-1] & known[2:]) + 1
@@ -28,9 +28,8 @@ def follow_neighbours(poses: Poses, names: Sequence[str]) -> None:
     share = np.sum(actual * between) / strength
     # Each product of neighbours enters the sum twice, which doubles its variance.
     error = np.sqrt(2 * np.sum((actual - share * between) ** 2) / max(actual.size, 1) / strength)
-    if share > _SIGNIFICANT * error:
-        places = np.arange(len(order))
-        guesses = np.column_stack([np.interp(places, places[known], column[known]) for column in twists.T])
-        changes = np.zeros_like(twists)
-        changes[order[~known]] = -min(share, 1) * guesses[~known]
-        poses.stops.take_away(changes)
+    share, places = min(share, 1) * (share > _SIGNIFICANT * error), np.arange(len(order))
+    guesses = np.column_stack([np.interp(places, places[known], column[known]) for column in twists.T])
+    changes = np.zeros_like(twists)
+    changes[order[~known]] = (twists - share * guesses)[~known]
+    poses.stops.take_away(changes)

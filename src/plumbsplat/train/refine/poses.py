@@ -98,11 +98,12 @@ class Poses:
         return np.sqrt(np.einsum("ni,nij,nj->n", twists, self.metrics, twists).clip(0))
 
     def share_out(self) -> None:
-        """Keep a camera's own corrections from sliding it on its rig, and give the stops' mean to the mounting."""
-        if (moved := self.own.steps > 0).any():
-            changes = np.zeros((len(moved), 6))
-            changes[moved, 3:] = means_by(self.mount_of[moved], self.own[moved][:, 3:])[self.mount_of[moved]]
-            self.own.take_away(changes)
+        """Give what corrections have in common to the mounting, which withheld views share. No camera slides."""
+        if (moved := (self.own.steps > 0) & self._shares_mount).any():
+            means = np.zeros((len(self.mounts.steps), 6))
+            means[: self.mount_of[moved].max() + 1] = means_by(self.mount_of[moved], self.own[moved])
+            self.own.take_away(means[self.mount_of] * moved[:, None])
+            self.mounts.take_away(-means[:, :3])
         rig_of, moved = np.zeros(len(self.stops.steps), int), self.stops.steps > 0
         rig_of[self.stop_of] = self._rig_of
         means = np.zeros_like(self.rigs.values)
