@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,10 +22,10 @@ from plumbsplat.mesh.stations import Station, read_stations, write_stations
 from plumbsplat.sensors import Camera
 from plumbsplat.splats import Splats, read_ply, write_ply
 from plumbsplat.splats.packing import to_bytes
-from plumbsplat.splats.ply import read_points, write_points
+from plumbsplat.splats.ply import read_points, write_ply_parts, write_points
 from plumbsplat.splats.sog import META
 
-SPLATS, MESH, HELD_OUT = "splats.ply", "mesh.ply", "held_out"
+SPLATS, MESH, HELD_OUT, BLOCKS = "splats.ply", "mesh.ply", "held_out", "blocks"
 STATIONS, RETURNS, CHECKPOINT = "stations.npz", "returns.ply", "checkpoint.npz"
 _METRICS, _LABELS, _LOCK = "metrics.json", "labels.npz", ".lock"
 
@@ -91,11 +91,9 @@ def write_run(folder: Path, run: Run, *, overwrite: bool) -> None:
     if len(run.returns):
         writers[RETURNS] = lambda path: write_points(path, run.returns, run.splats.origin)
     if 0 < len(run.labels) == len(run.splats):
-        writers[_LABELS] = lambda path: np.savez_compressed(path, version=VERSION, labels=run.labels)
+        writers[_LABELS] = lambda path: _dump_labels(path, run.labels)
     with claimed(folder, overwrite=overwrite):
-        with ExitStack() as whole:
-            for name, write in writers.items():
-                write(whole.enter_context(replacing(folder / name)))
+        _write_together(folder, writers)
         # These would belong to another scene.
         for name in {
             MESH,
@@ -107,7 +105,30 @@ def write_run(folder: Path, run: Run, *, overwrite: bool) -> None:
             "placement.json",
         } - writers.keys():
             (folder / name).unlink(missing_ok=True)
-        shutil.rmtree(folder / HELD_OUT, ignore_errors=True)
+        for name in (HELD_OUT, BLOCKS):
+            shutil.rmtree(folder / name, ignore_errors=True)
+
+
+def replace_splats(
+    folder: Path, parts: Iterable[Splats], origin: np.ndarray, metrics: dict[str, Any], labels: np.ndarray | None
+) -> None:
+    """Put other Gaussians into a run, a part at a time. The metrics say how many there are."""
+    writers: dict[str, Callable[[Path], object]] = {
+        SPLATS: lambda path: write_ply_parts(path, parts, metrics["gaussians"], origin),
+        _METRICS: lambda path: _dump_metrics(path, metrics),
+    }
+    _write_together(folder, writers | ({} if labels is None else {_LABELS: lambda path: _dump_labels(path, labels)}))
+
+
+def _write_together(folder: Path, writers: dict[str, Callable[[Path], object]]) -> None:
+    """No file takes its place until all are whole, and the first does so last."""
+    with ExitStack() as whole:
+        for name, write in writers.items():
+            write(whole.enter_context(replacing(folder / name)))
+
+
+def _dump_labels(path: Path, labels: np.ndarray) -> None:
+    np.savez_compressed(path, version=VERSION, labels=labels)
 
 
 def write_metrics(folder: Path, metrics: dict[str, Any]) -> None:
@@ -130,17 +151,26 @@ def read_run(folder: Path) -> Run:
     run = Run(
         read_ply(folder / SPLATS), Appearance.read(folder / "appearance.json"), CameraFile.read(folder / "cameras.json")
     )
-    with json_document(folder / _METRICS) as document:
-        run.metrics = {key: value for key, value in document.items() if key != "version"}
+    run.metrics = read_metrics(folder)
     if (folder / STATIONS).exists():
         run.stations = read_stations(folder / STATIONS)
     if (folder / RETURNS).exists():
         run.returns = read_points(folder / RETURNS)
-    if (folder / _LABELS).exists():
-        with stored_arrays(folder / _LABELS, VERSION, remedy="delete it") as arrays:
-            labels = arrays["labels"].astype(np.uint8).ravel()
-            run.labels = labels if len(labels) == len(run.splats) else run.labels  # the splats may have been edited
+    if len(labels := read_labels(folder)) == len(run.splats):  # the splats may have been edited
+        run.labels = labels
     return run
+
+
+def read_metrics(folder: Path) -> dict[str, Any]:
+    with json_document(folder / _METRICS) as document:
+        return {key: value for key, value in document.items() if key != "version"}
+
+
+def read_labels(folder: Path) -> np.ndarray:
+    if not (folder / _LABELS).exists():
+        return np.zeros(0, np.uint8)
+    with stored_arrays(folder / _LABELS, VERSION, remedy="delete it") as arrays:
+        return arrays["labels"].astype(np.uint8).ravel()
 
 
 def picture_paths(folder: Path, cameras: Sequence[Camera]) -> list[Path]:

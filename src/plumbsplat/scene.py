@@ -13,6 +13,7 @@ from plumbsplat.capture.checks import is_rigid
 from plumbsplat.device import current_device, use_device
 from plumbsplat.errors import InputError
 from plumbsplat.mesh import Mesh, extract_mesh
+from plumbsplat.mesh.field import OpacityField
 from plumbsplat.render import Renderer, spatial_order, upload_gaussians
 from plumbsplat.render.layout import Out
 from plumbsplat.render.trace import Traced, trace_rays, unpack_traced
@@ -84,7 +85,7 @@ class Scene(Run):
         if not cameras:
             raise InputError("a mesh needs the cameras that trained the splats; give a run folder, not a splat file")
         stations = [station.about(loaded.splats.origin) for station in self.stations]
-        mesh = extract_mesh(loaded.splats, loaded.gaussians, cameras, stations, on_progress)
+        mesh = extract_mesh(loaded.splats, OpacityField(loaded.gaussians, cameras, stations), on_progress)
         vertices = (mesh.vertices + (mesh.origin - self.splats.origin)).astype(np.float32)
         return replace(mesh, vertices=vertices, origin=self.splats.origin)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from plumbsplat.appearance.film import load_film
 from plumbsplat.appearance.sensor import Sensor
-from plumbsplat.render import Gaussians, Renderer, lens_bundle
+from plumbsplat.render import Bundle, Gaussians, Renderer, lens_bundle
 from plumbsplat.render.shutter import band_poses, still_rays, turn_rays
 from plumbsplat.sensors import Camera, Lens
 
@@ -30,7 +30,16 @@ class Optics:
         else:
             self._still = still_rays(self.lens, self.bundle)
 
-    def aim(self, renderer: Renderer, gaussians: Gaussians, camera: Camera, *, by_centre: bool = False) -> None:
+    def aim(
+        self,
+        renderer: Renderer,
+        gaussians: Gaussians,
+        camera: Camera,
+        *,
+        by_centre: bool = False,
+        only: Bundle | None = None,
+    ) -> None:
+        """`only` is our bundle with a pruned tree."""
         if self._still is not None and camera.shutter is not None:
             turn_rays(self.bundle, self._still, camera.shutter[:3])
-        renderer.aim(gaussians, self.bundle, band_poses(camera, self.bundle), by_centre=by_centre)
+        renderer.aim(gaussians, only or self.bundle, band_poses(camera, self.bundle), by_centre=by_centre)

@@ -11,13 +11,13 @@ from plumbsplat.capture.capture import by_lens
 from plumbsplat.check.poses import LEAST_POINTS, check_poses
 from plumbsplat.errors import InputError
 from plumbsplat.lidar import Scans, check_scans
-from plumbsplat.lidar.scans import evenly_spread, thinned
+from plumbsplat.lidar.scans import BYTES_PER_RETURN, evenly_spread, thinned
 from plumbsplat.train import Settings
 from plumbsplat.train.plan import BYTES_PER_GAUSSIAN, gaussian_budget
 
 _MOST_LENSES_SHOWN, _MASKS_READ, _SAMPLED_RETURNS = 6, 8, 100_000
 _PROGRAM = 0.6e9  # bytes
-_BYTES = {"return": 14, "stored pixel": 4, "traced pixel": 250}
+_BYTES = {"stored pixel": 4, "traced pixel": 250}
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def _check_masks(photos: Sequence[Photo]) -> list[str]:
 def _memory(photos: Sequence[Photo], scans: Scans | None, gaussians: int) -> int:
     pixels = [photo.camera.lens.width * photo.camera.lens.height for photo in photos]
     stored = min(_BYTES["stored pixel"] * sum(pixels), 1e6 * Settings.photo_megabytes)
-    scene = BYTES_PER_GAUSSIAN * gaussians + _BYTES["return"] * (scans.count if scans else 0)
+    scene = BYTES_PER_GAUSSIAN * gaussians + BYTES_PER_RETURN * (scans.count if scans else 0)
     return int(_PROGRAM + stored + _BYTES["traced pixel"] * max(pixels) + scene)
 
 

@@ -29,7 +29,7 @@ def evaluate(
 
     scene, pictures = load_scene(run, device=device), {}
     if truth is None:
-        summarise(scene, run)
+        summarise(run)
     if scene.views.withheld:
         try:
             pictures = score_pictures(scene, withheld_photos(scene, capture))

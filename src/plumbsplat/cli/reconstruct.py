@@ -10,6 +10,7 @@ from plumbsplat.cli.summary import summarise
 
 Minutes = Annotated[float | None, typer.Option(help="Wall-clock time for the training loop.")]
 Steps = Annotated[int | None, typer.Option(help="Training steps, instead of --minutes.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the blocks on a Ray cluster; local starts one.")]
 _DEMO_MINUTES = 0.75
 
 
@@ -33,8 +34,8 @@ def demo(
     with claimed(out, overwrite=overwrite), Reporter().task("Photographing a courtyard") as advance:
         make_capture(out / "capture", size=size, on_photo=lambda done, total: advance(done / total))
     minutes = _DEMO_MINUTES if minutes is None and steps is None else minutes
-    scene = pipeline.reconstruct(out / "capture", out, minutes=minutes, steps=steps, hold_out=8, overwrite=True)
-    summarise(scene, out)
+    pipeline.reconstruct(out / "capture", out, minutes=minutes, steps=steps, hold_out=8, overwrite=True)
+    summarise(out)
 
 
 @app.command()
@@ -51,6 +52,8 @@ def reconstruct(
     settings: Annotated[Path | None, typer.Option(help="A TOML file of experimental settings.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out from its checkpoint.")] = False,
     view: Annotated[bool, typer.Option("--view", help="Watch training in a browser.")] = False,
+    blocks: Annotated[int | None, typer.Option(help="Cut the site into so many; by default, as memory needs.")] = None,
+    ray: Ray = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -61,7 +64,7 @@ def reconstruct(
     from plumbsplat import pipeline
     from plumbsplat.train import Settings
 
-    scene = pipeline.reconstruct(
+    pipeline.reconstruct(
         loaded,
         out,
         minutes=minutes,
@@ -72,24 +75,29 @@ def reconstruct(
         seed=seed,
         device=device,
         settings=Settings.read(settings) if settings else None,
+        blocks=blocks,
+        ray=ray,
         resume=resume,
         view=view,
         overwrite=overwrite,
     )
-    summarise(scene, out)
+    summarise(out)
 
 
 @app.command()
 def mesh(
-    run: Annotated[Path, typer.Argument(help="A folder that reconstruct wrote.")], device: Device = "auto"
+    run: Annotated[Path, typer.Argument(help="A folder that reconstruct wrote.")],
+    ray: Ray = None,
+    device: Device = "auto",
 ) -> None:
     """Write a run's mesh.ply."""
-    from plumbsplat.device import current_device
+    from plumbsplat.blocks import workers_at
+    from plumbsplat.device import use_device
     from plumbsplat.pipeline import mesh_run
     from plumbsplat.progress import Reporter
-    from plumbsplat.scene import load_scene
 
-    scene, report = load_scene(run, device=device), Reporter()
-    report.say(f"Meshing {len(scene.splats):,} Gaussians on {current_device()}.")
-    mesh_run(scene, run, report)
-    summarise(scene, run)
+    report = Reporter()
+    report.say(f"Meshing on {use_device(device)}.")
+    with workers_at(ray, device, [run]) as workers:
+        mesh_run(run, report, workers=workers)
+    summarise(run)

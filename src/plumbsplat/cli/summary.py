@@ -1,30 +1,28 @@
 """What a run holds, in a few lines."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 
-if TYPE_CHECKING:
-    from plumbsplat.scene import Scene
 
+def summarise(run: Path) -> None:
+    from plumbsplat.capture import CameraFile
+    from plumbsplat.run_folder import read_metrics
 
-def summarise(scene: "Scene", run: Path) -> None:
-    metrics = scene.metrics
-    typer.echo(
-        f"{run / 'splats.ply'}: {len(scene.splats):,} Gaussians. Open it in any 3DGS viewer, such as SuperSplat."
-    )
+    metrics, views = read_metrics(run), CameraFile.read(run / "cameras.json")
+    count = f" {metrics['gaussians']:,} Gaussians." if "gaussians" in metrics else ""
+    typer.echo(f"{run / 'splats.ply'}:{count} Open it in any 3DGS viewer, such as SuperSplat.")
     if "triangles" in metrics:
         typer.echo(f"{run / 'mesh.ply'}: {metrics['triangles']:,} triangles. Open it in MeshLab or Blender.")
     if (run / "report.html").exists():
         typer.echo(f"{run / 'report.html'}: how well it came out. `plumbsplat view` walks through it.")
-    if scene.views.withheld:
-        typer.echo(f"{run / 'held_out'}: renders of the {len(scene.views.withheld)} views that training never saw.")
+    if views.withheld:
+        typer.echo(f"{run / 'held_out'}: renders of the {len(views.withheld)} views that training never saw.")
     if "withheld_beams" in metrics:
         median = "most missed" if metrics["range_median_cm"] is None else f"median {metrics['range_median_cm']:.1f} cm"
         typer.echo(
             f"Range error on {metrics['withheld_beams']:,} withheld beams: {median}, "
             f"{metrics['range_within_10cm']:.0%} within 10 cm, {metrics['range_missed']:.1%} never stopped."
         )
-    if scene.splats.origin.any():
-        typer.echo(f"Coordinates in these files are relative to {scene.splats.origin.tolist()}.")
+    if views.origin.any():
+        typer.echo(f"Coordinates in these files are relative to {views.origin.tolist()}.")

@@ -47,20 +47,22 @@ def current_device() -> Device:
     return _current or use_device("auto")
 
 
-def use_device(name: str = "auto", *, lanes: int | None = None) -> Device:
+def use_device(name: str = "auto", *, lanes: int | None = None, threads: int | None = None) -> Device:
     """Compute on `name` from now on. `auto` keeps the device in use, or takes a real GPU, else the CPU.
 
-    `lanes` is for benchmarks, which compare the CPU's vectorised build with its one-lane build.
+    `lanes` is for benchmarks, which compare the CPU's vectorised build with its one-lane build. `threads` is for
+    a process that shares its cores with others.
     """
     global _current
     if name != "auto" and name not in _BACK_ENDS:
         raise InputError(f"There is no device called '{name}'. Use auto, {', '.join(_BACK_ENDS)}.")
-    if _current and name in ("auto", _current.name) and lanes in (None, _current.lanes):
+    is_same = _current and lanes in (None, _current.lanes) and threads in (None, _current.threads)
+    if _current and is_same and name in ("auto", _current.name):
         return _current
     _current = None
     for candidate in _candidates() if name == "auto" else [name]:
         with contextlib.suppress(RuntimeError):
-            _current = _start(candidate, lanes)
+            _current = _start(candidate, lanes, threads)
             return _current
     raise InputError(f"No {name} GPU was found. Install its driver, or use --device auto or --device cpu.")
 
@@ -69,10 +71,14 @@ def _candidates() -> Iterator[str]:
     return (name for name in _BACK_ENDS if name != "vulkan" or _vulkan_has_hardware())
 
 
-def _start(name: str, lanes: int | None) -> Device:
+def _start(name: str, lanes: int | None, threads: int | None) -> Device:
     on_cpu = name == "cpu"
-    threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()
-    with contextlib.redirect_stdout(io.StringIO()), _spreading_threads():
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()
+    threads = threads or cores
+    with (
+        contextlib.redirect_stdout(io.StringIO()),
+        _spreading_threads() if threads == cores else contextlib.nullcontext(),
+    ):
         qd.init(
             arch=_BACK_ENDS[name],
             enable_fallback=False,

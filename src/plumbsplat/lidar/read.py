@@ -7,12 +7,13 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from plumbsplat.errors import InputError
 from plumbsplat.lidar.deskew import deskew
 from plumbsplat.lidar.formats import READERS, Cloud, read_parts
 from plumbsplat.lidar.noise import LEAST_NOISE, SWEEPS, estimate_noise, scatter_between_scans
-from plumbsplat.lidar.scans import Scans, Sweep, evenly_spread
+from plumbsplat.lidar.scans import BYTES_PER_RETURN, Scans, Sweep, evenly_spread, thinned
 from plumbsplat.lidar.times import file_time, return_times
 from plumbsplat.lidar.trajectory import LAYOUT, Trajectory, read_trajectory
 
@@ -24,8 +25,11 @@ NO_ORIGINS = (
 _Placed = tuple[Sweep, bool]  # and whether its origins are the sensor's
 
 
-def read_scans(folder: str | Path, *, noise: float | None = None) -> Scans:
-    """Read every scan in a folder, in order of time. `noise`, in metres, is estimated unless it is given."""
+def read_scans(folder: str | Path, *, noise: float | None = None, most: int | None = None) -> Scans:
+    """Read every scan in a folder, in order of time. `noise`, in metres, is estimated unless it is given.
+
+    Of more than `most` returns, by default what fits in a quarter of the memory, an even share is kept.
+    """
     folder = Path(folder)
     if noise is not None and not 0 < noise < math.inf:
         raise InputError(f"a range noise of {noise} is not a distance; give a positive number of metres, such as 0.02")
@@ -36,13 +40,15 @@ def read_scans(folder: str | Path, *, noise: float | None = None) -> Scans:
         some = [paths[index] for index in evenly_spread(len(paths), most=SWEEPS)]
         noise = _noise([placed for path in some for placed in islice(_place(path, trajectory, LEAST_NOISE), 1)])
 
-    files = {path: list(_place(path, trajectory, noise or LEAST_NOISE)) for path in paths}
-    placed = [part for parts in files.values() for part in parts]
+    most = most or psutil.virtual_memory().total // 4 // BYTES_PER_RETURN
+    placed, share, empty = _read_thinning(paths, trajectory, noise or LEAST_NOISE, most)
     if not placed:
         raise InputError(f"{folder}: its scans hold no returns; export them again, or pass --no-lidar")
     has_origins = all(known for _, known in placed)
     notes = [] if has_origins else [NO_ORIGINS]
-    if empty := [path.name for path, parts in files.items() if not parts]:
+    if share < 1:
+        notes.append(f"The scans would not fit in memory, so one return in {1 / share:.0f} is used.")
+    if empty:
         notes.append(f"{len(empty)} of {len(paths)} scans hold no returns and are skipped, such as {empty[0]}.")
     sweeps = tuple(sweep for sweep, _ in placed)
     return Scans(
@@ -56,6 +62,28 @@ def read_cloud(path: str | Path) -> np.ndarray:
     if not parts:
         raise InputError(f"{path}: it holds no points; export it again")
     return np.concatenate(parts)
+
+
+def _read_thinning(
+    paths: list[Path], trajectory: Trajectory | None, tolerance: float, most: int
+) -> tuple[list[_Placed], float, list[str]]:
+    """The sweeps, the share of their returns that is kept, and the names of files with none."""
+    placed: list[_Placed] = []
+    share, count, empty, rng = 1.0, 0, [], np.random.default_rng(0)
+
+    def part_of(sweep: Sweep, share: float) -> Sweep:
+        return thinned([sweep], most=math.ceil(share * sweep.count), rng=rng)[0]
+
+    for path in paths:
+        before = len(placed)
+        for sweep, known in _place(path, trajectory, tolerance):
+            placed.append((part_of(sweep, share), known))
+            if (count := count + placed[-1][0].count) > most:
+                for index, (kept, was_known) in enumerate(placed):
+                    placed[index] = part_of(kept, 0.5), was_known
+                share, count = share / 2, count // 2
+        empty += [path.name] * (len(placed) == before)
+    return placed, share, empty
 
 
 def _scan_paths(folder: Path) -> list[Path]:

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+BYTES_PER_RETURN = 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,12 @@ class Sweep:
         """The middle of the sensor's path, (3,)."""
         return self.origins.mean(axis=0)
 
+    @cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The corners of the box round the end points."""
+        points = self.points
+        return points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
+
     def seen_from(self, position: np.ndarray) -> np.ndarray:
         """The end points less a (3,) position near them, (N, 3) float32."""
         return (self.origins - position).astype(np.float32).take(self.origin_of, axis=0) + self.offsets
@@ -71,6 +80,19 @@ class Scans:
     def about(self, origin: ArrayLike) -> Self:
         """The same scans, measured from another (3,) origin. They share their offsets with these."""
         return replace(self, sweeps=tuple(replace(sweep, origins=sweep.origins - origin) for sweep in self.sweeps))
+
+    def within(self, low: np.ndarray, high: np.ndarray) -> Self:
+        """The returns that end between two corners."""
+
+        def inside(points: np.ndarray) -> np.ndarray:
+            return np.all((low <= points) & (points <= high), axis=1)
+
+        sweeps = []
+        for scan in whole_scans(self.sweeps):
+            near = (sweep for sweep in scan if ((sweep.bounds[0] <= high) & (low <= sweep.bounds[1])).all())
+            parts = (sweep.take(inside(sweep.points)) for sweep in near)
+            sweeps += [replace(part, continues=k > 0) for k, part in enumerate(part for part in parts if part.count)]
+        return replace(self, sweeps=tuple(sweeps))
 
 
 def whole_scans(sweeps: Sequence[Sweep]) -> list[list[Sweep]]:

@@ -16,9 +16,18 @@ EDGES = np.array(list(itertools.combinations(range(4), 2)))
 
 
 def crossing_tetrahedra(
-    points: np.ndarray, reaches: np.ndarray, empty: np.ndarray, *, threads: int, block_size: int = 60_000
+    points: np.ndarray,
+    reaches: np.ndarray,
+    empty: np.ndarray,
+    *,
+    threads: int,
+    own: np.ndarray | bool = True,
+    block_size: int = 60_000,
 ) -> np.ndarray:
-    """(T, 4): the tetrahedra that have both empty and solid vertices, each with a positive volume."""
+    """(T, 4): the tetrahedra that have both empty and solid vertices, each with a positive volume.
+
+    Only those are given that belong to a site marked `own` (N,).
+    """
     points = points.astype(np.float64)
     tree = KDTree(points, balanced_tree=False)
 
@@ -43,7 +52,8 @@ def crossing_tetrahedra(
         sound[doubted] = tree.query(centres[doubted])[0] > radii[doubted] * (1 - 1e-9)
         return np.where(volumes[:, None] > 0, tetrahedra, tetrahedra[:, [1, 0, 2, 3]])[sound]
 
-    blocks = _blocks(points, np.arange(len(points)), block_size) if len(points) else []
+    members = np.flatnonzero(np.broadcast_to(own, len(points)))
+    blocks = _blocks(points, members, block_size) if len(members) else []
     with ThreadPoolExecutor(min(threads, 16)) as pool:
         return np.concatenate([np.zeros((0, 4), int), *pool.map(triangulate, blocks)])
 

@@ -1,7 +1,9 @@
 """From Gaussians and the views that trained them to a mesh."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -12,10 +14,7 @@ from plumbsplat.mesh.delaunay import crossing_tetrahedra
 from plumbsplat.mesh.field import OpacityField
 from plumbsplat.mesh.marching import bisect, march
 from plumbsplat.mesh.mesh import Mesh
-from plumbsplat.mesh.sites import choose_sites
-from plumbsplat.mesh.stations import Station
-from plumbsplat.render import Gaussians
-from plumbsplat.sensors import Camera
+from plumbsplat.mesh.sites import Sites, choose_sites
 from plumbsplat.splats import Splats
 
 _SITES_PER_GAUSSIAN = 2
@@ -26,24 +25,55 @@ _SMALLEST_PIECE = 40
 """In vertices. A single stray site makes a blob of about 15."""
 
 
-def extract_mesh(
-    splats: Splats,
-    gaussians: Gaussians,
-    cameras: Sequence[Camera],
-    stations: Sequence[Station],
+@dataclass(frozen=True)
+class JudgedSites(Sites):
+    empty: np.ndarray
+    in_view: np.ndarray
+
+
+class Piece(NamedTuple):
+    """As a `Mesh`, with each vertex's solid and empty site (V, 2)."""
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    colours: np.ndarray
+    edges: np.ndarray
+
+
+def extract_mesh(splats: Splats, field: OpacityField, on_progress: Callable[[float], None]) -> Mesh:
+    """The field is that of the splats, about their origin."""
+    piece = surface_between(judge_sites(splats, field), field, on_progress)
+    return Mesh(piece.vertices, piece.faces, piece.colours, splats.origin)
+
+
+def judge_sites(
+    splats: Splats, field: OpacityField, is_wanted: Callable[[np.ndarray], np.ndarray] | None = None
+) -> JudgedSites:
+    sites = choose_sites(splats, field.cameras, int(np.clip(_SITES_PER_GAUSSIAN * len(splats), *_SITES)))
+    kept = is_wanted(sites.points) if is_wanted else slice(None)
+    points = sites.points[kept]
+    empty = field.is_empty(points)
+    in_view = empty.copy()
+    in_view[~empty] = field.is_in_view(points[~empty])
+    return JudgedSites(**{name: values[kept] for name, values in vars(sites).items()}, empty=empty, in_view=in_view)
+
+
+def surface_between(
+    sites: JudgedSites,
+    field: OpacityField,
     on_progress: Callable[[float], None],
-) -> Mesh:
-    """`gaussians` are the splats on the device, and cameras and stations are about the splats' origin."""
-    field = OpacityField(gaussians, cameras, stations)
-    most = int(np.clip(_SITES_PER_GAUSSIAN * len(splats), *_SITES))
-    sites = choose_sites(splats, cameras, most)
-    empty = field.is_empty(sites.points)
+    *,
+    own: np.ndarray | bool = True,
+    shared: np.ndarray | None = None,
+) -> Piece:
+    """For a part of a larger mesh, the tetrahedra of the sites marked `own`. Other parts may use the `shared` sites."""
     on_progress(0.15)
-    edges, faces = march(
-        crossing_tetrahedra(sites.points, sites.reaches, empty, threads=current_device().threads), empty
+    tetrahedra = crossing_tetrahedra(
+        sites.points, sites.reaches, sites.empty, threads=current_device().threads, own=own
     )
+    edges, faces = march(tetrahedra, sites.empty)
     # Space that no view covers counts as solid, but the edge of a view is no surface.
-    kept, faces = _keep(field.is_in_view(sites.points)[edges[:, 0]], faces)
+    kept, faces = _keep(sites.in_view[edges[:, 0]], faces)
     edges = edges[kept]
 
     def views() -> Iterator[Callable[[np.ndarray], np.ndarray]]:
@@ -54,10 +84,12 @@ def extract_mesh(
     (backs, fronts), cells = sites.points[edges.T], sites.cells[edges[:, 0]]
     vertices = bisect(backs, fronts, cells / 10, views())
     faces = faces[~_bridges(field, vertices[faces], backs[faces], cells[faces])]
-    kept, faces = _keep(_piece_sizes(faces, len(vertices)) >= _SMALLEST_PIECE, faces)
+    # A speck that reaches a shared site may be the edge of something larger.
+    weights = np.ones(len(edges)) if shared is None else 1 + _SMALLEST_PIECE * shared[edges].all(axis=1)
+    kept, faces = _keep(_piece_sizes(faces, weights) >= _SMALLEST_PIECE, faces)
     vertices, colours = vertices[kept], sites.colours[edges[kept, 0]]
     field.paint(vertices, _normals(vertices, faces), 3 * cells[kept], colours)
-    return Mesh(vertices, faces, np.round(255 * colours.clip(0, 1)).astype(np.uint8), splats.origin)
+    return Piece(vertices, faces, np.round(255 * colours.clip(0, 1)).astype(np.uint8), edges[kept])
 
 
 def _bridges(field: OpacityField, corners: np.ndarray, backs: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -79,11 +111,12 @@ def _keep(wanted: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return used, (np.cumsum(used) - 1)[faces]
 
 
-def _piece_sizes(faces: np.ndarray, count: int) -> np.ndarray:
-    """For each vertex, how many it is connected to."""
+def _piece_sizes(faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each vertex, the sum of the weights of all that it is connected to."""
+    count = len(weights)
     links = coo_array((np.ones(faces[:, 1:].size, bool), (faces[:, 0].repeat(2), faces[:, 1:].ravel())), (count, count))
     _, labels = connected_components(links, directed=False)
-    return np.bincount(labels)[labels]
+    return np.bincount(labels, weights)[labels]
 
 
 def _normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:

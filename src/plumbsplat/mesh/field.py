@@ -24,7 +24,7 @@ class OpacityField:
         # Far-apart views come first, so that most empty points are settled early.
         views: list[Camera | Station] = [*cameras, *stations]
         self.views = [views[index] for index in np.argsort(np.arange(len(views)) * 0.618034 % 1)]
-        self._cameras = [view for view in self.views if isinstance(view, Camera)]
+        self.cameras = [view for view in self.views if isinstance(view, Camera)]
 
     def sees_empty(self, view: Camera | Station, points: np.ndarray) -> np.ndarray:
         """Whether each of the float32 points (N, 3) is in a view's domain, with more than `CLEAR` light left."""
@@ -56,7 +56,7 @@ class OpacityField:
         A view sees a point if its ray stops within `slack` (N,) of it.
         """
         best = np.zeros(len(points), np.float32)
-        for camera in self._cameras:
+        for camera in self.cameras:
             directions, distances = _towards(camera.position, points)
             size = (0.3 - np.vecdot(directions, normals)) * (camera.lens.focal / distances) ** 2
             better = np.flatnonzero(size > 1.2 * best)

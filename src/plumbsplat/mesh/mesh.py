@@ -1,5 +1,6 @@
 """A coloured triangle mesh, and its file."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from plumbsplat.errors import InputError
 from plumbsplat.files import replacing
 from plumbsplat.splats.ply import header_comments, stated_origin
+from plumbsplat.splats.ply_table import write_header
 
 _FAR = 8192  # beyond it, float32 is coarser than a thousandth
 
@@ -48,13 +50,26 @@ class Mesh:
 
     def save(self, path: str | Path) -> None:
         """As a binary PLY file."""
-        import trimesh  # slow to import
+        counts = len(self.vertices), len(self.faces)
+        write_mesh(Path(path), self.origin, counts, [(self.vertices, self.colours)], [self.faces])
 
-        mesh = trimesh.Trimesh(self.vertices, self.faces, vertex_colors=self.colours, process=False)
-        first, encoding, rest = trimesh.exchange.ply.export_ply(mesh).split(b"\n", 2)
-        comments = "\n".join(f"comment {line}" for line in header_comments(self.origin)).encode()
-        with replacing(Path(path)) as partial:
-            partial.write_bytes(b"\n".join([first, encoding, comments, rest]))
+
+def write_mesh(
+    path: Path,
+    origin: np.ndarray,
+    counts: tuple[int, int],
+    vertices: Iterable[tuple[np.ndarray, np.ndarray]],
+    faces: Iterable[np.ndarray],
+) -> None:
+    """From so many vertices, with their colours, and faces, which need not all be in memory at once."""
+    more = [*(f"property uchar {name}" for name in ("red", "green", "blue")), f"element face {counts[1]}"]
+    more.append("property list uchar int vertex_indices")
+    with replacing(path) as partial, partial.open("wb") as file:
+        write_header(file, count=counts[0], properties=["x", "y", "z"], comments=header_comments(origin), more=more)
+        for points, colours in vertices:
+            file.write(np.hstack([np.ascontiguousarray(points, "<f4").view("u1"), colours.astype("u1")]).tobytes())
+        for corners in faces:
+            file.write(np.insert(np.ascontiguousarray(corners, "<i4").view("u1"), 0, 3, axis=1).tobytes())
 
 
 def ply_header(path: Path) -> list[str]:

@@ -1,6 +1,6 @@
 """One capture in training: from its files to the trainer, and from the trainer back to the input's frame."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from plumbsplat.render import download_splats
 from plumbsplat.scene import Scene
 from plumbsplat.sensors import Camera
 from plumbsplat.train import Course, Loss, Material, start, train
+from plumbsplat.train.stages import blocks_needed, coarse_length, coarse_settings
 from plumbsplat.train.table import read_labels
 
 _KEPT_RETURNS = 1_000_000
@@ -30,31 +31,41 @@ _RIDING = 0.3
 
 
 class Job:
-    def __init__(self, capture: Capture, recipe: Recipe, loss: Loss | None, report: Reporter) -> None:
+    """If its recipe has several blocks, this is their coarse pass. They are at least as many as the `devices`."""
+
+    def __init__(self, capture: Capture, recipe: Recipe, loss: Loss | None, report: Reporter, devices: int = 1) -> None:
         training, withheld = capture.split(recipe.hold_out)
-        self.capture, self._report, self._rng = capture, report, np.random.default_rng(recipe.seed)
-        self._scans: Scans | None = None
+        self.capture, self.loss, self._report, self._rng = capture, loss, report, np.random.default_rng(recipe.seed)
+        self.scans: Scans | None = None
         self._unseen_scans: Scans | None = None
         if recipe.lidar and (capture.path / "lidar").exists():
-            self._scans = read_scans(capture.path / "lidar", noise=recipe.settings.range_noise or None)
-        notes = check_capture(training, self._scans, settings=recipe.settings).warnings
-        if self._scans:
-            kept, self._unseen_scans = withhold(self._scans)
-            self._scans = drop_transients(kept)
-        cameras, scans = [photo.camera for photo in training.photos], self._scans
-        self.recipe = replace(recipe, length=recipe.length.or_default(cameras))
+            self.scans = read_scans(capture.path / "lidar", noise=recipe.settings.range_noise or None)
+        notes = check_capture(training, self.scans, settings=recipe.settings).warnings
+        if self.scans:
+            kept, self._unseen_scans = withhold(self.scans)
+            self.scans = drop_transients(kept)
+        cameras, scans = [photo.camera for photo in training.photos], self.scans
+        blocks = recipe.blocks or min(
+            max(blocks_needed(cameras, recipe.settings, recipe.length), devices), len(cameras)
+        )
+        self.recipe = replace(recipe, length=recipe.length.or_default(cameras, blocks=blocks), blocks=blocks)
+        self.in_blocks, self._length, settings = blocks > 1, self.recipe.length, recipe.settings
+        if self.in_blocks:
+            self._length, settings = coarse_length(self._length), coarse_settings(settings)
         for note in dict.fromkeys([*notes, *(scans.notes if scans else ())]):
             report.say(note)
         beams = f" and {scans.count:,} returns (noise {100 * scans.noise:.1f} cm)" if scans else ""
-        report.say(f"Training on {len(cameras)} photos{beams} for {self.recipe.length}, on {current_device()}.")
+        manner = f", as a coarse pass and {blocks} blocks" if self.in_blocks else ""
+        report.say(f"Training on {len(cameras)} photos{beams} for {self.recipe.length}{manner}, on {current_device()}.")
 
         self._origin = np.median([camera.position for camera in cameras], axis=0)
         self._material = self._localise(training, withheld)
-        self.trainer = start(self._material, recipe.settings, self._rng, loss)
+        self.trainer = start(self._material, settings, self._rng, loss)
+        self.openness = self.trainer.sky.openness
         self.course = Course(seeds=self.trainer.table.gaussians.count)
 
     def steps(self) -> Iterator[float]:
-        return train(self.trainer, self.recipe.length, self.course, self._rng)
+        return train(self.trainer, self._length, self.course, self._rng)
 
     def scene(self) -> Scene:
         """As it stands now."""
@@ -64,7 +75,7 @@ class Job:
         views = CameraFile(
             cameras=tuple(sorted((camera.about(-self._origin) for camera in cameras), key=lambda camera: camera.name)),
             origin=_file_origin(self._origin, given),
-            units="metres" if self._scans else self.capture.units,
+            units="metres" if self.scans else self.capture.units,
             up=self.capture.up,
             withheld=tuple(photo.camera.name for photo in self._material.withheld),
         )
@@ -73,7 +84,7 @@ class Job:
         scene = Scene(splats, trainer.fit.appearance, views, metrics)
         scene.metrics |= {"device": current_device().name, "capture": str(self.capture.path.resolve())}
         scene.metrics |= {"downscale": self.capture.downscale} | ({"refinement": corrections} if corrections else {})
-        if self._scans and self.recipe.settings.anchor:
+        if self.scans and self.recipe.settings.anchor:
             scene.labels = read_labels(trainer.table)
         return scene
 
@@ -83,23 +94,30 @@ class Job:
         del self.trainer
         if corrections := scene.metrics.get("refinement"):
             self._report.say("\n".join(describe_corrections(corrections, scene.views.units)))
-        if (scans := self._scans) and self._unseen_scans:
+        if (scans := self.scans) and self._unseen_scans:
             scene.stations = find_stations(scans)
             kept = thinned(scans.sweeps, most=_KEPT_RETURNS, rng=self._rng)
             scene.returns = np.concatenate([sweep.points for sweep in kept])
-            scene.metrics |= {"range_noise_cm": round(100 * scans.noise, 2)} | range_errors(scene, self._unseen_scans)
+            scene.metrics |= {"range_noise_cm": round(100 * scans.noise, 2)}
+            scene.metrics |= {} if self.in_blocks else self.range_errors(scene)
         return scene
+
+    def range_errors(self, scene: Scene, is_whole_at: Callable[[np.ndarray], bool] = lambda place: True) -> dict:
+        """On the withheld beams that start where the scene is in full detail."""
+        if (scans := self._unseen_scans) is None:
+            return {}
+        return range_errors(scene, replace(scans, sweeps=tuple(s for s in scans.sweeps if is_whole_at(s.centre))))
 
     def _localise(self, training: Capture, withheld: Sequence[Camera]) -> Material:
         by_name = {photo.camera.name: photo for photo in self.capture.photos}
         photos = [*training.photos, *(replace(by_name[camera.name], camera=camera) for camera in withheld)]
-        trajectory = _ridden_trajectory(training, photos, self._scans)
+        trajectory = _ridden_trajectory(training, photos, self.scans)
         photos = [replace(photo, camera=photo.camera.about(self._origin)) for photo in photos]
         if trajectory:
             trajectory = replace(trajectory, positions=trajectory.positions - self._origin)
         if training.readout:
             photos = with_shutters(photos, training.readout, trajectory.at if trajectory else None)
-        count, scans = len(training.photos), self._scans and self._scans.about(self._origin)
+        count, scans = len(training.photos), self.scans and self.scans.about(self._origin)
         return Material(photos[:count], photos[count:], training.points - self._origin, scans, trajectory)
 
 

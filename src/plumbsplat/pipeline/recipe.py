@@ -19,6 +19,7 @@ class Recipe:
     seed: int
     downscale: int
     settings: Settings
+    blocks: int | None = None
 
     def stored(self, capture: Capture) -> dict[str, Any]:
         return asdict(self) | {"capture": _fingerprint(capture)}

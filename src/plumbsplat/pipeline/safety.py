@@ -3,8 +3,8 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from plumbsplat.pipeline.job import Job
@@ -37,23 +37,33 @@ class Keeper:
 
 
 @contextmanager
+def interruptible() -> Iterator[None]:
+    """SIGTERM raises KeyboardInterrupt, as Ctrl-C does."""
+    with _handling([signal.SIGTERM], signal.default_int_handler):
+        yield
+
+
+@contextmanager
 def stop_requests() -> Iterator[threading.Event]:
     """Ctrl-C or SIGTERM sets the event, instead of ending the program. A second one acts as it usually would."""
     asked = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    usual = {number: signal.getsignal(number) for number in numbers}
-
-    def hand_back() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
 
     def ask(*_: object) -> None:
         asked.set()
-        hand_back()
+        handling.close()
 
-    for number in numbers:
-        signal.signal(number, ask)
-    try:
+    with ExitStack() as handling:
+        handling.enter_context(_handling([signal.SIGINT, signal.SIGTERM], ask))
         yield asked
+
+
+@contextmanager
+def _handling(numbers: list[signal.Signals], handler: Callable[..., object]) -> Iterator[None]:
+    """Only the main thread can handle signals."""
+    is_main = threading.current_thread() is threading.main_thread()
+    usual = {number: signal.signal(number, handler) for number in numbers if is_main}
+    try:
+        yield
     finally:
-        hand_back()
+        for number, before in usual.items():
+            signal.signal(number, before)

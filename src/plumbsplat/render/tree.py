@@ -5,12 +5,12 @@ are the *nodes*, numbered in that order. Each holds its children's bounds side b
 all of them. A bound holds for any set of rays; it is tight for neighbouring ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import quadrants as qd
 
-from plumbsplat.device import Floats, Ints, Lanes, ints, lanes, upload
+from plumbsplat.device import Floats, Ints, Lanes, download, ints, lanes, upload
 from plumbsplat.device.simd import (
     Static,
     Value,
@@ -78,6 +78,14 @@ def grow_tree(rays: Lanes, tile_starts: np.ndarray, tile_regions: np.ndarray, ti
     )
     bound(tree, rays)
     return tree
+
+
+def pruned(tree: Tree, wanted: np.ndarray) -> Tree:
+    """The same tree, but nothing is admitted to the packets that are not `wanted` (packets,)."""
+    parents, places, firsts, ends = download(tree.spans, tree.children, 4).T.astype(np.int64)
+    before = np.append(0, np.cumsum(wanted))
+    present = np.bincount(parents, (before[ends] > before[firsts]) << places)
+    return replace(tree, present=upload(present.astype(np.uint32).view(np.int32), ints))
 
 
 def runs(*labels: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -93,6 +94,12 @@ class Splats:
     def take(self, rows: np.ndarray | slice | list[int]) -> Splats:
         """The Gaussians that `rows` selects: indices, an (N,) mask or a slice."""
         return replace(self, **{name: getattr(self, name)[rows] for name in _ROW_SHAPES})
+
+    @staticmethod
+    def joined(parts: Sequence[Splats]) -> Splats:
+        """One or more sets end to end, about the first one's origin."""
+        parts = [part.about(parts[0].origin) for part in parts]
+        return replace(parts[0], **{name: np.concatenate([getattr(p, name) for p in parts]) for name in _ROW_SHAPES})
 
     def about(self, origin: ArrayLike) -> Splats:
         """The same Gaussians in the same places, with `positions` measured from another (3,) origin."""

@@ -8,6 +8,7 @@ Two header comments, which other readers ignore, are ours:
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -39,11 +40,15 @@ def header_comments(origin: np.ndarray) -> list[str]:
 
 def write_ply(path: str | Path, splats: Splats) -> None:
     """Write a binary PLY with degree-3 harmonics, which `read_ply` reads back exactly."""
+    write_ply_parts(Path(path), [splats], len(splats), splats.origin)
+
+
+def write_ply_parts(path: Path, parts: Iterable[Splats], count: int, origin: np.ndarray) -> None:
+    """As `write_ply`, for `count` Gaussians about one `origin` that need not all be in memory at once."""
     properties = [*_POSITION, "nx", "ny", "nz", *_DC, *_REST, "opacity", *_SCALE, *_ROTATION]
-    with Path(path).open("wb") as file:
-        write_header(file, count=len(splats), properties=properties, comments=header_comments(splats.origin))
-        for start in range(0, len(splats), _BLOCK):
-            block = splats.take(slice(start, start + _BLOCK))
+    with path.open("wb") as file:
+        write_header(file, count=count, properties=properties, comments=header_comments(origin))
+        for block in (part.take(slice(at, at + _BLOCK)) for part in parts for at in range(0, len(part), _BLOCK)):
             normals = np.zeros_like(block.positions)
             colour = block.harmonics[:, 0], *(block.harmonics[:, 1:, channel] for channel in range(3))
             columns = block.positions, normals, *colour, block.opacity_logits[:, None], block.log_scales, block.wxyz

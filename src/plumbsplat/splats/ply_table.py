@@ -6,6 +6,7 @@ trimesh's loader would do for the table, but it discards comments and takes a se
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -54,10 +55,12 @@ def read_vertices(path: Path, name: str = "vertex") -> tuple[np.ndarray, list[st
         raise InputError(f"{path} is not a valid splat PLY ({error}); export it as a standard 3DGS PLY") from error
 
 
-def write_header(file: BinaryIO, *, count: int, properties: list[str], comments: list[str]) -> None:
-    """Start a file of `count` vertices, whose properties are all little-endian float32."""
+def write_header(
+    file: BinaryIO, *, count: int, properties: list[str], comments: list[str], more: Sequence[str] = ()
+) -> None:
+    """Start a file of `count` vertices, whose `properties` are little-endian float32. `more` lines follow those."""
     lines = ["ply", "format binary_little_endian 1.0", *(f"comment {comment}" for comment in comments)]
-    lines += [f"element vertex {count}", *(f"property float {name}" for name in properties), "end_header\n"]
+    lines += [f"element vertex {count}", *(f"property float {name}" for name in properties), *more, "end_header\n"]
     file.write("\n".join(lines).encode())
 
 

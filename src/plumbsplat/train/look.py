@@ -23,14 +23,16 @@ _METERED_FROM = 0.7
 
 
 class AppearanceFit:
-    """Keeps `appearance` at the current estimate."""
+    """Keeps `appearance` at the current estimate, which for a `settled` one is what it already is."""
 
-    def __init__(self, cameras: Sequence[Camera], sky: Sky, settings: Settings) -> None:
+    def __init__(self, cameras: Sequence[Camera], sky: Sky, settings: Settings, settled: Appearance | None) -> None:
         lenses = Counter(camera.lens for camera in cameras)
         rows = {lens: row for row, lens in enumerate(lenses)}
         self.sensor_of, self._settings = np.array([rows[camera.lens] for camera in cameras]), settings
-        self.fits = [SensorFit(Sensor(lens, lens), photos, settings) for lens, photos in lenses.items()]
-        self.exposures, self.background = Adam(np.zeros((len(cameras), 9))), Adam(sky.background[None].copy())
+        self.is_settled, known = settled is not None, settled or Appearance()
+        self.fits = [SensorFit(known.sensor_of(lens) or Sensor(lens, lens), n, settings) for lens, n in lenses.items()]
+        self.exposures = Adam(np.array([known.exposures.get(camera.name, np.zeros(9)) for camera in cameras]))
+        self.background = Adam(sky.background[None].copy())
         self.readings = np.full((len(cameras), FEATURES), np.nan)
         self._by_background, self._is_open = floats(sky.background.size), sky.openness[..., None] > 0
         self._rates = np.array([settings.exposure_rate, *[settings.tint_rate] * 8])
@@ -48,6 +50,8 @@ class AppearanceFit:
 
     def step(self, view: int, film: Film, darkroom: Darkroom, by_look: np.ndarray, progress: float) -> None:
         """After the darkroom's `backward`."""
+        if self.is_settled:
+            return
         exposures, pace = self.exposures.values, self._settings.final_rates**progress
         self.exposures.step(view, slopes_of(gain_and_mix, exposures[view]) @ by_look[:10], pace * self._rates)
         exposures -= exposures.mean(axis=0)  # where PPISP's penalties on the means would hold them

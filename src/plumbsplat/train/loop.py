@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plumbsplat.appearance import Appearance
 from plumbsplat.capture import Photo
 from plumbsplat.errors import InputError
 from plumbsplat.lidar import Scans, Trajectory
+from plumbsplat.splats import Splats
 from plumbsplat.train.custom import Loss
 from plumbsplat.train.laser import Laser
 from plumbsplat.train.order import shuffled_forever
@@ -16,7 +18,7 @@ from plumbsplat.train.plan import Length, gaussian_budget
 from plumbsplat.train.refine import Refiner
 from plumbsplat.train.seed import seed_splats, start_gaussians
 from plumbsplat.train.settings import Settings
-from plumbsplat.train.sky import find_sky
+from plumbsplat.train.sky import Sky, find_sky
 from plumbsplat.train.surface import Surface
 from plumbsplat.train.survey import survey
 from plumbsplat.train.trainer import Trainer
@@ -54,21 +56,18 @@ class Course:
 
 
 def start(material: Material, settings: Settings, rng: np.random.Generator, loss: Loss | None = None) -> Trainer:
-    photos, points, scans = material.photos, material.points, material.scans
+    photos, points = material.photos, material.points
     cameras = [photo.camera for photo in photos]
-    budget = gaussian_budget(cameras, settings)
-    count = min(int(settings.seed_share * budget) + 4, _MOST_SEEDS)
-    samples = budget // 2 + 1 if settings.max_gaussians else max(budget // 5, _FEWEST_SAMPLES)
-    surface = Surface(scans, cameras, samples, settings, rng) if scans else None
+    count = min(int(settings.seed_share * gaussian_budget(cameras, settings)) + 4, _MOST_SEEDS)
+    surface = _surface(material, settings, rng)
     known = np.concatenate([points, surface.samples.points]) if surface else points
     pixels = survey(photos, known, max(count, _SURVEYED), rng)
     if len(pixels.colours) < 4:
         raise InputError(f"{photos[0].path}: masks hide nearly all of every photo; 0 marks a pixel to ignore")
     sky, is_sky = find_sky(pixels)
     solid = pixels.take(~is_sky) if np.count_nonzero(~is_sky) >= 4 else pixels
-    seeds, laser, refiner = seed_splats(solid, points, surface, count, rng), None, None
-    if scans and surface and scans.has_origins and settings.laser_weight:
-        laser = Laser(scans, surface, settings, rng)
+    seeds, refiner = seed_splats(solid, points, surface, count, rng), None
+    laser = _laser(material.scans, surface, settings, rng)
     if settings.refine_until > settings.refine_from:
         some, measured = (
             rng.permutation(seeds.positions)[:1000],
@@ -77,6 +76,34 @@ def start(material: Material, settings: Settings, rng: np.random.Generator, loss
         refiner = Refiner(photos, material.withheld, some, settings, trajectory=material.trajectory, measured=measured)
     gaussians = start_gaussians(seeds, cameras)
     return Trainer(photos, gaussians, sky, settings, surface=surface, laser=laser, refiner=refiner, loss=loss)
+
+
+def go_on(
+    splats: Splats,
+    appearance: Appearance,
+    openness: np.ndarray,
+    material: Material,
+    settings: Settings,
+    rng: np.random.Generator,
+    loss: Loss | None = None,
+) -> Trainer:
+    """From an earlier run's Gaussians. Its cameras, its appearance and the `openness` of its sky stay as they are."""
+    photos, sky, surface = material.photos, Sky(appearance.background, openness), _surface(material, settings, rng)
+    gaussians = start_gaussians(splats, [photo.camera for photo in photos])
+    laser = _laser(material.scans, surface, settings, rng)
+    return Trainer(photos, gaussians, sky, settings, surface=surface, laser=laser, loss=loss, settled=appearance)
+
+
+def _surface(material: Material, settings: Settings, rng: np.random.Generator) -> Surface | None:
+    cameras = [photo.camera for photo in material.photos]
+    budget = gaussian_budget(cameras, settings)
+    samples = budget // 2 + 1 if settings.max_gaussians else max(budget // 5, _FEWEST_SAMPLES)
+    return Surface(material.scans, cameras, samples, settings, rng) if material.scans else None
+
+
+def _laser(scans: Scans | None, surface: Surface | None, settings: Settings, rng: np.random.Generator) -> Laser | None:
+    has_beams = scans and scans.has_origins and settings.laser_weight
+    return Laser(scans, surface, settings, rng) if scans and surface and has_beams else None
 
 
 def train(trainer: Trainer, length: Length, course: Course, rng: np.random.Generator) -> Iterator[float]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-from plumbsplat.appearance import Darkroom
+from plumbsplat.appearance import Appearance, Darkroom
 from plumbsplat.capture import Photo
 from plumbsplat.device import Lanes
 from plumbsplat.render import Gaussians, Renderer
@@ -33,6 +33,7 @@ class Trainer:
     """The photos' cameras are in the Gaussians' frame.
 
     A `surface` labels the Gaussians, a `laser` and a `loss` add their losses, and a `refiner` corrects the cameras.
+    A `settled` appearance is used as it is.
     """
 
     def __init__(
@@ -46,10 +47,12 @@ class Trainer:
         laser: Laser | None = None,
         refiner: Refiner | None = None,
         loss: Loss | None = None,
+        settled: Appearance | None = None,
         stopwatch: Stopwatch = nullcontext,
     ) -> None:
         self.photos, self.settings, self.laser, self.refiner = photos, settings, laser, refiner
-        self.table, self.fit = new_table(gaussians), AppearanceFit([photo.camera for photo in photos], sky, settings)
+        self.table, self.sky = new_table(gaussians), sky
+        self.fit = AppearanceFit([photo.camera for photo in photos], sky, settings, settled)
         self.steps = self.rays = 0
         self._surface, self._custom, self._stage = surface, loss, stopwatch
         self._views = Views(photos, self.fit, sky, settings.photo_megabytes)
@@ -69,7 +72,7 @@ class Trainer:
         geometry, refining = shaping or bool(self._custom), bool(self.refiner and self.refiner.is_due(progress))
 
         as_viewers_do = not geometry and self.steps * _GOLDEN % 1 < settings.viewer_share
-        view.optics.aim(self._renderer, gaussians, camera, by_centre=as_viewers_do)
+        view.optics.aim(self._renderer, gaussians, camera, by_centre=as_viewers_do, only=view.bundle)
         composited = self._renderer.composite(geometry=geometry)
         with self._stage("loss"):
             slopes = self._slopes(index, view, camera, composited, shaping, progress)
@@ -85,7 +88,7 @@ class Trainer:
         if self.laser and self.steps % settings.laser_every == 0:
             with self._stage("laser"):
                 self._optimiser.step(self.table, self.laser.pull(self.table, progress), progress)
-        self.steps, self.rays = self.steps + 1, self.rays + 32 * view.canvas.packets
+        self.steps, self.rays = self.steps + 1, self.rays + view.rays
         return geometry
 
     def densify(self, target: int) -> None:
@@ -99,7 +102,7 @@ class Trainer:
         self, index: int, view: View, camera: Camera, composited: Lanes, shaping: bool, progress: float
     ) -> Lanes:
         """All the losses' gradients for the composite. The appearance takes its step on the way."""
-        (optics, canvas, target), darkroom = view, self._darkroom
+        (optics, canvas, target, *_), darkroom = view, self._darkroom
         darkroom.expose(optics.film, optics.bundle, composited, self.fit.appearance.background, camera.rotation)
         colours = darkroom.develop(self.fit.look(index))
         by_picture = self._photometric.gradient(canvas, colours, target)

@@ -9,7 +9,9 @@ import quadrants as qd
 from plumbsplat.appearance import Darkroom, Optics
 from plumbsplat.capture import Photo
 from plumbsplat.device import Ints, Pool, lanes, upload
+from plumbsplat.render import Bundle
 from plumbsplat.render.layout import Out
+from plumbsplat.render.tree import pruned
 from plumbsplat.train.canvas import Canvas, load_canvas
 from plumbsplat.train.look import AppearanceFit
 from plumbsplat.train.photometric import load_target
@@ -24,6 +26,9 @@ class View(NamedTuple):
     optics: Optics
     canvas: Canvas
     target: Ints
+    bundle: Bundle
+    """The optics', less any packets that need not be traced."""
+    rays: int
 
 
 class Views:
@@ -42,13 +47,13 @@ class Views:
         if halvings != self._halvings:
             self._start(halvings)
         optics, canvas = self._optics.get(self._fit.sensor_of[view]) or self._load_optics(view)
-        return View(optics, canvas, self._targets[view] if view in self._targets else self._load_target(view, optics))
+        return View(optics, canvas, *self._targets.get(view) or self._load_target(view, optics))
 
     def _start(self, halvings: int) -> None:
         qd.sync()  # so that the arrays can be freed
         self._halvings, self._room = halvings, self._budget
         self._optics: dict[int, tuple[Optics, Canvas]] = {}
-        self._targets: dict[int, Ints] = {}
+        self._targets: dict[int, tuple[Ints, Bundle, int]] = {}
 
     def _keeps(self, size: int) -> bool:
         if size > self._room:
@@ -71,15 +76,20 @@ class Views:
             self._optics[self._fit.sensor_of[view]] = loaded
         return loaded
 
-    def _load_target(self, view: int, optics: Optics) -> Ints:
+    def _load_target(self, view: int, optics: Optics) -> tuple[Ints, Bundle, int]:
         """Its sky is marked by the look that it has now."""
         photo, bundle = self._photos[view], optics.bundle
-        target = load_target(bundle, *photo.through(optics.lens).read())
+        rgb, usable = photo.through(optics.lens).read()
+        target = load_target(bundle, rgb, usable)
         if self._has_sky:
             nothing, turn = self._pool("empty", lanes, 32 * Out.WIDTH * bundle.packets), photo.camera.rotation
             self._darkroom.expose(optics.film, bundle, nothing, self._fit.appearance.background, turn)
             empty = self._darkroom.develop(self._fit.look(view))
             mark_sky(bundle.rays, 32 * bundle.packets, upload(turn), self._openness, empty, target)
+        loaded = target, bundle, 32 * bundle.packets
+        if self._fit.is_settled:  # otherwise the meter needs the whole picture
+            wanted = usable.ravel()[bundle.pixels].any(axis=1)
+            loaded = target, replace(bundle, tree=pruned(bundle.tree, wanted)), 32 * int(wanted.sum())
         if self._keeps(128 * bundle.packets):
-            self._targets[view] = target
-        return target
+            self._targets[view] = loaded
+        return loaded

@@ -1,0 +1,67 @@
+"""Which photos each block needs, judged by where a few of their rays end in the coarse scene."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from plumbsplat.blocks.boxes import Box
+from plumbsplat.scene import Scene
+from plumbsplat.sensors import Camera, Lens
+
+_SIDE = 18
+"""Of the grid of rays that stands for a photo."""
+_PADDING = 0.15
+"""Of a block, as a share of the median ray's length."""
+_LEFT_OUT = 0.03
+"""The share of a block's rays that may be given up to spare it the photos that see least of it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ends:
+    """Of the rays that stop."""
+
+    points: np.ndarray
+    """(N, 3), about the splats' origin."""
+    photo_of: np.ndarray
+    cast: np.ndarray
+    """(photos,): how many rays each had, whether they stopped or not."""
+    padding: float
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    photos: np.ndarray
+    """Their indices."""
+    share: float
+    """Of those photos' pixels, about how many show the block."""
+
+
+def sample_ends(scene: Scene, cameras: Sequence[Camera]) -> Ends:
+    @cache
+    def grid(lens: Lens) -> np.ndarray:
+        directions, valid = lens.with_longer_side(_SIDE).rays()
+        return directions[valid]
+
+    points, ranges = [], []
+    for camera in cameras:
+        directions = grid(camera.lens) @ camera.rotation.T
+        depths = scene.cast(camera.position, directions).depth
+        ranges.append(depths[stopped := np.isfinite(depths)])
+        points.append(camera.position - scene.splats.origin + ranges[-1][:, None] * directions[stopped])
+    lengths = np.concatenate(ranges)
+    return Ends(
+        points=np.concatenate(points, dtype=np.float32),
+        photo_of=np.repeat(np.arange(len(cameras)), [len(each) for each in ranges]),
+        cast=np.array([len(grid(camera.lens)) for camera in cameras]),
+        padding=_PADDING * float(np.median(lengths)) if len(lengths) else 0.0,
+    )
+
+
+def assign_photos(ends: Ends, box: Box) -> Assignment:
+    """A box in which no ray ends gets every photo."""
+    shares = np.bincount(ends.photo_of, box.holds(ends.points), len(ends.cast)) / ends.cast.clip(1)
+    order = np.argsort(shares, kind="stable")
+    photos = np.sort(order[np.cumsum(shares[order]) >= _LEFT_OUT * shares.sum()])
+    return Assignment(photos, max(float(shares[photos].mean()), 1e-3))

@@ -1,0 +1,62 @@
+"""Cutting all of space into boxes that each stop about as many rays."""
+
+import itertools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+_LEEWAY = np.array([0, -0.04, 0.04, -0.08, 0.08])
+"""Shares of the rays by which a cut may be uneven, so as to pass beside a wall rather than along it."""
+_PHOTO_COST = 0.2
+"""What a step costs with no rays, as a share of a whole photo's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """Along the world's axes. It holds its low faces but not its high ones, and may be endless."""
+
+    low: np.ndarray = field(default_factory=lambda: np.full(3, -np.inf))
+    high: np.ndarray = field(default_factory=lambda: np.full(3, np.inf))
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        return np.all((self.low <= points) & (points < self.high), axis=-1)
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """From its nearest face, along an axis: negative inside."""
+        return np.maximum(self.low - points, points - self.high).max(axis=-1)
+
+    def meets(self, other: "Box") -> bool:
+        return bool(((self.low < other.high) & (other.low < self.high)).all())
+
+    def padded(self, padding: float) -> "Box":
+        return Box(self.low - padding, self.high + padding)
+
+    def halves(self, axis: int, place: float) -> tuple["Box", "Box"]:
+        on_axis = np.arange(3) == axis
+        return Box(self.low, np.where(on_axis, place, self.high)), Box(np.where(on_axis, place, self.low), self.high)
+
+
+def cut(box: Box, ends: np.ndarray, photo_of: np.ndarray, count: int, padding: float) -> list[Box]:
+    """`count` boxes that fill a box, from the ends (N, 3) of a sample of each photo's rays.
+
+    Each cut is the one that leaves the least work to be done twice: for rays near it, and photos that see both sides.
+    """
+    if count == 1 or len(ends) < 2:
+        return [box]
+    share, rays_a_photo = count // 2 / count, np.bincount(photo_of).max()
+
+    def work(side: np.ndarray) -> float:
+        return side.sum() + _PHOTO_COST * rays_a_photo * np.minimum(np.bincount(photo_of[side]) / 8, 1).sum()
+
+    def busier_side(choice: tuple[int, float]) -> float:
+        past = ends[:, choice[0]] - choice[1]
+        return max(work(past < padding) / share, work(past > -padding) / (1 - share))
+
+    places = np.quantile(ends, share + _LEEWAY, axis=0)
+    choices = [(axis, float(row[axis])) for row, axis in itertools.product(places, range(3))]
+    axis, place = min(choices, key=busier_side)
+    (lower, upper), below = box.halves(axis, place), ends[:, axis] < place
+    return [
+        *cut(lower, ends[below], photo_of[below], count // 2, padding),
+        *cut(upper, ends[~below], photo_of[~below], count - count // 2, padding),
+    ]

@@ -1,0 +1,57 @@
+"""Which pixels of its photos reach a block, and which Gaussians of the coarse scene those pixels need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image
+from scipy.ndimage import maximum_filter
+
+from plumbsplat.capture import Photo
+from plumbsplat.device import download, lanes, upload
+from plumbsplat.render import Renderer, lens_bundle, upload_gaussians
+from plumbsplat.render.layout import Column, Out
+from plumbsplat.splats import SH_DC, Splats
+
+_SIDE = 128
+"""Of a photo's mask."""
+_MOST_SHRINK = 4
+"""Of the render that it is made from. In a smaller one, fine Gaussians would fade from sight."""
+_LEAST_WEIGHT = 0.05
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartPhoto(Photo):
+    """A photo of which only the pixels that `part` marks, at its own small size, are usable."""
+
+    part: np.ndarray
+
+    def read(self) -> tuple[np.ndarray, np.ndarray]:
+        rgb, usable = super().read()
+        return rgb, usable & np.asarray(Image.fromarray(self.part).resize(usable.shape[::-1], Image.Resampling.NEAREST))
+
+
+def find_reach(splats: Splats, inside: np.ndarray, photos: Sequence[Photo]) -> tuple[list[PartPhoto], np.ndarray]:
+    """The photos' parts that show the Gaussians `inside` (N,), and which Gaussians (N,) show in those parts.
+
+    Cameras are about the splats' origin. Red is drawn as the weight of those inside. The gradient for green, which all
+    have, then tells which ones the reddened pixels met.
+    """
+    colours = np.column_stack([inside, np.ones((len(inside), 2))])
+    gaussians = upload_gaussians(replace(splats, harmonics=((colours - 0.5) / SH_DC)[:, None]))
+    renderer, bundle_of, needed, parts = Renderer(darkest=0.01), lru_cache(maxsize=8)(lens_bundle), inside.copy(), []
+    for photo in photos:
+        longer = max(photo.camera.lens.width, photo.camera.lens.height)
+        lens = photo.camera.lens.with_longer_side(max(min(longer, _SIDE), longer // _MOST_SHRINK))
+        renderer.aim(gaussians, bundle := bundle_of(lens), photo.camera.world_from_camera)
+        red = bundle.unpack(renderer.composite(), Out.WIDTH, slice(0, 1)).reshape(lens.height, lens.width)
+        stride = -(-max(red.shape) // _SIDE)
+        part = maximum_filter(red > _LEAST_WEIGHT, 4 * stride + 1)
+        parts.append(PartPhoto(**vars(photo), part=part[stride // 2 :: stride, stride // 2 :: stride].copy()))
+
+        slopes = bundle.pack(np.outer(part, np.arange(Out.WIDTH) == Out.COLOUR + 1))
+        gradients, green = renderer.backward(upload(slopes, lanes)), Column.HARMONICS + 16
+        by_green = download(gradients.rows, len(splats), Column.WIDTH, columns=slice(green, green + 1))[:, 0]
+        needed |= (download(gradients.touched, len(splats)) > 0) & (by_green > 0)
+    return parts, needed

@@ -1,0 +1,66 @@
+"""Training one block: the coarse scene goes on learning, from only the rays that reach the block."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plumbsplat.appearance import Appearance
+from plumbsplat.blocks.reach import find_reach
+from plumbsplat.blocks.store import Store
+from plumbsplat.capture import CameraFile, Photo
+from plumbsplat.device import current_device
+from plumbsplat.mesh.stations import find_stations
+from plumbsplat.render import download_splats
+from plumbsplat.run_folder import Run
+from plumbsplat.train import Course, Length, Loss, Material, Settings, go_on, train
+from plumbsplat.train.table import read_labels
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """All that a worker is sent. The rest it reads from the `store`, and from the photos' files."""
+
+    store: Store
+    block: int
+    photos: Sequence[Photo]
+    """With their cameras as the coarse pass refined them."""
+    appearance: Appearance
+    openness: np.ndarray
+    """Of the sky."""
+    length: Length
+    settings: Settings
+    seed: int
+    loss: Loss | None
+
+
+def train_block(lesson: Lesson, on_progress: Callable[[float], None]) -> None:
+    """It learns what lies in the padded box, and stores what ends up in the box itself."""
+    store, cameras = lesson.store, tuple(photo.camera for photo in lesson.photos)
+    rng, origin = np.random.default_rng([lesson.seed, lesson.block]), np.median([c.position for c in cameras], axis=0)
+    coarse, scans = store.read_coarse(), store.read_returns(lesson.block)
+    inside = store.padded(lesson.block).holds(coarse.positions)
+    coarse = coarse.about(origin)
+    photos, needed = find_reach(coarse, inside, [replace(p, camera=p.camera.about(origin)) for p in lesson.photos])
+    coarse = coarse.take(needed)
+
+    material = Material(photos, (), np.zeros((0, 3)), scans and scans.about(origin))
+    trainer = go_on(coarse, lesson.appearance, lesson.openness, material, lesson.settings, rng, lesson.loss)
+    course = Course(seeds=trainer.table.gaussians.count)
+    for progress in train(trainer, lesson.length, course, rng):
+        on_progress(progress)
+
+    splats = download_splats(trainer.table.gaussians, origin).about(store.origin)
+    own = store.boxes[lesson.block].holds(splats.positions)
+    metrics = {
+        "train_seconds": round(course.seconds, 2),
+        "steps": trainer.steps,
+        "gaussians": int(own.sum()),
+        "photos": len(photos),
+        "device": current_device().name,
+    }
+    stations, labels = find_stations(scans) if scans else (), read_labels(trainer.table)[own]
+    store.write_block(
+        lesson.block,
+        Run(splats.take(own), views=CameraFile(cameras), metrics=metrics, stations=stations, labels=labels),
+    )

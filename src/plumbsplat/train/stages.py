@@ -1,0 +1,55 @@
+"""How a run in blocks shares its length and its schedules between the coarse pass and the blocks."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from plumbsplat.sensors import Camera
+from plumbsplat.train.plan import Length, most_gaussians, wanted_gaussians
+from plumbsplat.train.settings import Settings
+
+_COARSE = 0.3
+"""Of the run."""
+_FEWEST_PHOTOS = 200
+"""For each block, unless blocks are asked for. Fewer are one place seen many times, not a site."""
+_HASTE = 2.0
+"""The appearance must be learnt in the coarse pass alone, so its rates are so much higher."""
+
+
+def blocks_needed(cameras: Sequence[Camera], settings: Settings, length: Length) -> int:
+    """To hold as many Gaussians as the photos call for and the run can fit. `max_gaussians` settles that instead."""
+    wanted = wanted_gaussians(cameras, settings, rays=length.or_default(cameras).rays(cameras))
+    most = 1 if settings.max_gaussians else max(len(cameras) // _FEWEST_PHOTOS, 1)
+    return min(math.ceil(wanted / most_gaussians()), most)
+
+
+def coarse_length(length: Length) -> Length:
+    return length.scaled(steps=_COARSE, minutes=_COARSE)
+
+
+def coarse_settings(settings: Settings) -> Settings:
+    """A whole run's, at half the size."""
+    rates = ("exposure_rate", "tint_rate", "vignetting_rate", "response_rate", "rim_rate", "flat_field_rate")
+    return replace(
+        settings,
+        coarse_until=(1.0, *settings.coarse_until[:1]),
+        pixels_per_gaussian=4 * settings.pixels_per_gaussian,
+        **{name: _HASTE * getattr(settings, name) for name in rates},
+    )
+
+
+def block_length(length: Length, *, photo_share: float, rounds: int) -> Length:
+    """By steps, each photo gets the turns that it has left. By minutes, the `rounds` of blocks share the time left."""
+    return length.scaled(steps=(1 - _COARSE) * photo_share, minutes=(1 - _COARSE) / rounds)
+
+
+def block_settings(settings: Settings, *, pixel_share: float) -> Settings:
+    """The schedules from where the coarse pass left off."""
+    return replace(
+        settings,
+        coarse_until=(),
+        pixels_per_gaussian=settings.pixels_per_gaussian / pixel_share,
+        rays_per_gaussian=settings.rays_per_gaussian * (1 - _COARSE),
+        position_rate=settings.position_rate * settings.final_position_rate**_COARSE,
+        final_position_rate=settings.final_position_rate ** (1 - _COARSE),
+    )
