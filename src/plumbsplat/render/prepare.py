@@ -33,6 +33,8 @@ class Sight:
     clusters: qd.i32
     by_centre: qd.i32
     """1 to order hits by their Gaussians' centres, as ordinary viewers do."""
+    faintest: qd.f32
+    """The least α that counts as a hit."""
 
 
 @dataclass
@@ -147,8 +149,8 @@ def prepare(gaussians: Gaussians, sight: Sight, footprints: Floats, side: qd.i32
             frame = qd.Matrix.rows([e1, e2, e3])
             lower, dimming = _factor(frame @ to_sensor @ rotation(wxyz), scales2, q11, q12, q22)
             opacity = dimming * opacity_of(gaussians.rows, at)
-            if opacity * 255 > 1:
-                reach2 = qd.min(2 * qd.log(opacity * 255), Limit.SUPPORT * Limit.SUPPORT)
+            if opacity > sight.faintest:
+                reach2 = qd.min(2 * qd.log(opacity / sight.faintest), Limit.SUPPORT * Limit.SUPPORT)
                 a1 = e1 / lower[0, 0]
                 a2 = (e2 - lower[1, 0] * a1) / lower[1, 1]
                 a3 = e3 - lower[2, 0] * a1 - lower[2, 1] * a2

@@ -20,6 +20,7 @@ from plumbsplat.render.layout import Column, Draw, Out, Pull, Size, Support
 from plumbsplat.render.prepare import Prepared, Sight, cull, prepare
 from plumbsplat.render.prepare_backward import Gradients, prepare_backward
 
+FAINTEST = 1 / 255
 Stopwatch = Callable[[str], AbstractContextManager[Any]]
 """Given a stage's name, a context to run it in. Benchmarks time the stages with it."""
 
@@ -27,11 +28,13 @@ Stopwatch = Callable[[str], AbstractContextManager[Any]]
 class Renderer:
     """`aim` it, then `composite` or `transmit`; after `composite`, `backward`.
 
-    The arrays that it returns are its own, and are overwritten by the next call.
+    The arrays that it returns are its own, and are overwritten by the next call. A ray ends where less light than
+    `darkest` is left, and hits whose α is below `faintest` are skipped.
     """
 
     def __init__(self, *, darkest: float = 1e-4, stopwatch: Stopwatch = nullcontext) -> None:
-        self._pool, self._darkest, self._stage = Pool(), darkest, stopwatch
+        self._pool, self.darkest, self._stage = Pool(), darkest, stopwatch
+        self.faintest = FAINTEST
         self._totals, self._overflowed, self._capacity = ints(1), ints(1), 256
 
     def aim(
@@ -57,7 +60,7 @@ class Renderer:
         out = self._pool("out", lanes, self._bundle.packets * Out.WIDTH * Size.PACKET)
         with self._stage("composite"):
             while True:
-                hits, launches = self._hits(self._darkest)
+                hits, launches = self._hits(self.darkest)
                 for first, end in launches:
                     composite(self._traffic, hits, out, first, end, geometry)
                 if not _first(self._overflowed):
@@ -87,7 +90,7 @@ class Renderer:
         with self._stage("backward"):
             clear_sums(sums, self._traffic.entries.count)
             # It may round differently and so find a few more hits than `composite` did, which left room for that.
-            hits, launches = self._hits(self._darkest, spare=0)
+            hits, launches = self._hits(self.darkest, spare=0)
             for first, end in launches:
                 composite_backward(
                     self._traffic, hits, slopes, sums, gradients.directions, first, end, geometry, *flags
@@ -104,6 +107,7 @@ class Renderer:
             origins=len(poses),
             clusters=gaussians.clusters,
             by_centre=self._by_centre,
+            faintest=self.faintest,
         )
         write(sight.poses, np.column_stack([poses[:, :3, :3].transpose(0, 2, 1).reshape(-1, 9), poses[:, :3, 3]]))
         cull(gaussians, bundle.tree, sight, bundle.widest_blur, self._totals)

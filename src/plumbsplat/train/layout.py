@@ -27,6 +27,21 @@ class Tally(IntEnum):
     WIDTH = 16
 
 
+class Rate(IntEnum):
+    """The optimiser's rows of numbers, each laid out as a Gaussian's row.
+
+    By way of the 3D filter, positions move and are judged in pixels, whatever their distance and the scene's units.
+    """
+
+    PLAIN = 0
+    PER_FILTER = 1
+    FLOOR = 2
+    """Adam's ε. Without it, a Gaussian that the photos barely constrain would wander at the full rate."""
+    FLOOR_OVER_FILTER = 3
+    HEEDED = 4
+    COUNT = 5
+
+
 class Label(IntEnum):
     """What the laser says of a Gaussian."""
 

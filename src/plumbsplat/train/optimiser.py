@@ -12,12 +12,14 @@ from plumbsplat.render import Gradients
 from plumbsplat.render.algebra import read, read3, rotation, write3
 from plumbsplat.render.gaussians import enclose
 from plumbsplat.render.layout import Column, Seen
-from plumbsplat.train.layout import Label, Tally
+from plumbsplat.train.layout import Label, Rate, Tally
 from plumbsplat.train.settings import Settings
 from plumbsplat.train.table import LOG_SCALE, POSITION, WXYZ, Table
 
 FILTER_PIXELS = 0.2**0.5
 """The 3D filter's standard deviation, in pixels of the view that sees a Gaussian most finely."""
+_PIXELS_A_TURN = 5
+"""About how far a unit of a quaternion moves a Gaussian's edge."""
 
 
 @dataclass
@@ -33,23 +35,27 @@ class Optimiser:
     """No scale grows past `widest` 3D filters, and an anchored Gaussian's thinnest not past `thickness`."""
 
     def __init__(self, settings: Settings, *, thickness: float = 1.0, widest: float = 1e6) -> None:
-        self._settings, self._rates = settings, lanes(3 * Column.WIDTH)
+        self._settings, self._rates = settings, lanes(Rate.COUNT * Column.WIDTH)
         self._rules = _Rules(settings.beta1, settings.beta2, settings.flattening, math.log(thickness), widest)
 
-    def step(self, table: Table, gradients: Gradients, progress: float, *, looks_only: bool = False) -> None:
-        """With `looks_only`, only the gradients for opacity and colour are heeded."""
-        heeded = np.arange(Column.WIDTH) >= looks_only * Column.OPACITY_LOGIT
-        write(self._rates, np.vstack([_rates(self._settings, progress), heeded]))
+    def step(
+        self, table: Table, gradients: Gradients, progress: float, *, shrink: float = 1.0, looks_only: bool = False
+    ) -> None:
+        """The photo was `shrink` times smaller than its own size. `looks_only` heeds only opacity and colour."""
+        rates = _rates(self._settings, progress)
+        rates[Rate.HEEDED, looks_only * Column.OPACITY_LOGIT :] = 1
+        rates[Rate.FLOOR], calm = 1e-12, self._settings.calm / shrink**2
+        rates[Rate.FLOOR, WXYZ] += _PIXELS_A_TURN * calm
+        rates[Rate.FLOOR_OVER_FILTER, POSITION] = FILTER_PIXELS / shrink * calm
+        write(self._rates, rates)
         _adam(table, gradients, self._rates, self._rules)
         enclose(table.gaussians)
 
 
 def _rates(settings: Settings, progress: float) -> np.ndarray:
-    """(2, Column.WIDTH): the rate, and the further rate per unit of 3D filter.
-
-    Positions thus move at a rate in pixels, whatever their distance and the scene's units.
-    """
-    plain, per_filter = rates = np.zeros((2, Column.WIDTH))
+    """(Rate.COUNT, Column.WIDTH), with the first two rows filled."""
+    rates = np.zeros((Rate.COUNT, Column.WIDTH))
+    plain, per_filter = rates[Rate.PLAIN], rates[Rate.PER_FILTER]
     per_filter[POSITION] = settings.position_rate / FILTER_PIXELS * settings.final_position_rate**progress
     plain[LOG_SCALE], plain[WXYZ] = settings.scale_rate, settings.rotation_rate
     plain[Column.OPACITY_LOGIT] = settings.opacity_rate
@@ -87,13 +93,15 @@ def _adam(table: Table, gradients: Gradients, rates: Lanes, rules: _Rules) -> No
             first_bias = beta1 * table.tallies[tally + Tally.FIRST_BIAS] + (1 - beta1)
             second_bias = beta2 * table.tallies[tally + Tally.SECOND_BIAS] + (1 - beta2)
             table.tallies[tally + Tally.FIRST_BIAS], table.tallies[tally + Tally.SECOND_BIAS] = first_bias, second_bias
-            unbias = qd.sqrt(second_bias) / first_bias
+            unbias, sharpness = qd.sqrt(second_bias) / first_bias, 1 / qd.max(blur, 1e-12)
             for piece in range(count):
                 here = index * count + piece
-                gradient = gradients.rows[here] * rates[2 * count + piece]
+                gradient = gradients.rows[here] * rates[Rate.HEEDED * count + piece]
                 mean = beta1 * table.means[here] + (1 - beta1) * gradient
                 spread = hypot(qd.sqrt(beta2) * table.spreads[here], qd.sqrt(1 - beta2) * gradient)
-                step = (rates[piece] + blur * rates[count + piece]) * unbias * mean / (spread + 1e-12)
+                rate = rates[Rate.PLAIN * count + piece] + blur * rates[Rate.PER_FILTER * count + piece]
+                floor = rates[Rate.FLOOR * count + piece] + sharpness * rates[Rate.FLOOR_OVER_FILTER * count + piece]
+                step = rate * unbias * mean / (spread + qd.sqrt(second_bias) * floor)
                 table.gaussians.rows[here] = table.gaussians.rows[here] - step
                 table.means[here], table.spreads[here] = mean, spread
             if blur > 0:

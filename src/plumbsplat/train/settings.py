@@ -27,6 +27,7 @@ _UP_TO_ONE = {
     "ssim_share",
     "densify_until",
     "coarse_until",
+    "rough_until",
     "geometry_from",
     "refine_from",
     "refine_until",
@@ -42,7 +43,7 @@ class Settings:
     """0 derives the budget from the next two, and from the memory."""
     pixels_per_gaussian: float = 30.0
     """Of all training photos."""
-    rays_per_gaussian: float = 1000.0
+    rays_per_gaussian: float = 900.0
     """Traced in the whole run."""
     seed_share: float = 0.1
     """Of the budget, seeded from pixels."""
@@ -52,7 +53,7 @@ class Settings:
     min_weight: float = 0.05
     """A Gaussian that adds fewer pixels' worth than this to the views that it is in is pruned."""
 
-    coarse_until: tuple[float, ...] = (0.3, 0.1)
+    coarse_until: tuple[float, ...] = (0.2, 0.07)
     """Photos are halved once for each of these progresses that is not yet reached."""
     photo_megabytes: float = 1500.0
     """Photos past this, at 4 bytes a pixel, are read again each time."""
@@ -67,6 +68,8 @@ class Settings:
     """The largest scale of a Gaussian, in radians of the view that sees it most finely."""
     darkest: float = 0.01
     """In training, a ray ends where less light than this is left."""
+    rough_until: float = 0.85
+    """Until this progress, rays end at four times that light, and hits fainter than 2% are skipped."""
 
     position_rate: float = 0.8
     """In pixels of the view that sees the Gaussian most finely."""
@@ -89,10 +92,12 @@ class Settings:
     background_rate: float = 0.03
     final_rates: float = 0.2
     """As a share of the first, for all but the position's."""
-    beta1: float = 0.8
+    calm: float = 0.3
+    """Where a move of one pixel changes the loss by less than this, as on a plain wall, moves and turns are slowed."""
+    beta1: float = 0.7
     beta2: float = 0.99
 
-    geometry_from: float = 1.0
+    geometry_from: float = 0.3
     """The progress from which the geometry objective is on; 1 leaves it off. Its weights follow."""
     geometry_every: int = 3
     distortion: float = 0.1

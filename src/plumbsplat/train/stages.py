@@ -33,6 +33,7 @@ def coarse_settings(settings: Settings) -> Settings:
     return replace(
         settings,
         coarse_until=(1.0, *settings.coarse_until[:1]),
+        geometry_from=1.0,
         pixels_per_gaussian=4 * settings.pixels_per_gaussian,
         **{name: _HASTE * getattr(settings, name) for name in rates},
     )
@@ -45,9 +46,15 @@ def block_length(length: Length, *, photo_share: float, rounds: int) -> Length:
 
 def block_settings(settings: Settings, *, pixel_share: float) -> Settings:
     """The schedules from where the coarse pass left off."""
+
+    def left(progress: float) -> float:
+        return max(1 - (1 - progress) / (1 - _COARSE), 0)
+
     return replace(
         settings,
         coarse_until=(),
+        geometry_from=left(settings.geometry_from),
+        rough_until=left(settings.rough_until),
         pixels_per_gaussian=settings.pixels_per_gaussian / pixel_share,
         rays_per_gaussian=settings.rays_per_gaussian * (1 - _COARSE),
         position_rate=settings.position_rate * settings.final_position_rate**_COARSE,

@@ -9,7 +9,7 @@ from plumbsplat.capture import Photo
 from plumbsplat.device import Lanes
 from plumbsplat.render import Gaussians, Renderer
 from plumbsplat.render.layout import Out
-from plumbsplat.render.renderer import Stopwatch
+from plumbsplat.render.renderer import FAINTEST, Stopwatch
 from plumbsplat.sensors import Camera
 from plumbsplat.train.custom import Loss, add_to, call_loss
 from plumbsplat.train.densify import densify
@@ -71,6 +71,10 @@ class Trainer:
         shaping = self._geometry.is_due(self.steps, progress)
         geometry, refining = shaping or bool(self._custom), bool(self.refiner and self.refiner.is_due(progress))
 
+        rough, shrink = progress < settings.rough_until, sensor.given.width / view.optics.lens.width
+        self._renderer.darkest, self._renderer.faintest = (
+            (4 * settings.darkest, 0.02) if rough else (settings.darkest, FAINTEST)
+        )
         as_viewers_do = not geometry and self.steps * _GOLDEN % 1 < settings.viewer_share
         view.optics.aim(self._renderer, gaussians, camera, by_centre=as_viewers_do, only=view.bundle)
         composited = self._renderer.composite(geometry=geometry)
@@ -80,8 +84,8 @@ class Trainer:
         with self._stage("optimiser"):
             if shaping:
                 self._geometry.add_extent(gaussians, gradients, camera.position)
-            tally_view(self.table, gradients, FILTER_PIXELS * view.optics.lens.width / sensor.given.width)
-            self._optimiser.step(self.table, gradients, progress, looks_only=as_viewers_do)
+            tally_view(self.table, gradients, FILTER_PIXELS / shrink)
+            self._optimiser.step(self.table, gradients, progress, shrink=shrink, looks_only=as_viewers_do)
             if self.refiner and refining:
                 self.refiner.step(index, sensor, view.optics, gradients, progress)
 

@@ -2,8 +2,9 @@
 
 import os
 import zlib  # noqa: F401  It must be loaded before pycolmap.
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -53,6 +54,16 @@ def in_parallel(
     return results
 
 
+@contextmanager
+def quiet_colmap() -> Iterator[None]:
+    level, pycolmap.logging.minloglevel = pycolmap.logging.minloglevel, int(pycolmap.logging.FATAL)
+    try:
+        yield
+    finally:
+        pycolmap.logging.minloglevel = level
+
+
+@quiet_colmap()
 def find_features(tracks: Sequence[Track], advance: Callable[[float], None]) -> dict[Track, list[View]]:
     pictures = [(track, name) for track in tracks for name in track.names]
     options = pycolmap.FeatureExtractionOptions()

@@ -1,13 +1,20 @@
 """From tracks of pictures to one COLMAP model."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pycolmap
 
-from plumbsplat.prepare.pictures.features import Pair, View, find_features, in_parallel, match, pixel_error
+from plumbsplat.prepare.pictures.features import (
+    Pair,
+    View,
+    find_features,
+    in_parallel,
+    match,
+    pixel_error,
+    quiet_colmap,
+)
 from plumbsplat.prepare.pictures.links import Lenses, Link, guess_lens, link, only_turned
 from plumbsplat.prepare.pictures.loops import along_the_walk, believable, look_alike_pairs, neighbour_pairs
 from plumbsplat.prepare.pictures.mapping import map_globally, map_stepwise, polish
@@ -30,7 +37,7 @@ class Posing:
 
 
 def pose(tracks: Sequence[Track], report: Reporter) -> Posing:
-    with _quiet_colmap():
+    with quiet_colmap():
         with report.task("Finding features") as advance:
             views = find_features(tracks, advance)
         groups = possible_rigs(views)
@@ -100,12 +107,3 @@ def _unposed(views: list[View], linked: set[View], pieces: Sequence[pycolmap.Rec
             reason = "too few points were seen from three places; take shorter steps, and do not turn on the spot"
         reasons.setdefault(reason, []).append(view.name)
     return reasons
-
-
-@contextmanager
-def _quiet_colmap() -> Iterator[None]:
-    level, pycolmap.logging.minloglevel = pycolmap.logging.minloglevel, int(pycolmap.logging.FATAL)
-    try:
-        yield
-    finally:
-        pycolmap.logging.minloglevel = level

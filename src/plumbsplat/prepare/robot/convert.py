@@ -12,6 +12,7 @@ from plumbsplat.prepare.calibration import Calibration, read_calibration
 from plumbsplat.prepare.robot.choice import cameras_in_bag, listed
 from plumbsplat.prepare.robot.motion import Route, find_up
 from plumbsplat.prepare.robot.options import Robot
+from plumbsplat.prepare.robot.points import triangulate
 from plumbsplat.prepare.robot.posing import Modelled, Mounted
 from plumbsplat.prepare.robot.recording import Recording, Stream
 from plumbsplat.prepare.robot.rig import Rig, find_rig
@@ -40,7 +41,8 @@ def prepare_robot(sources: Sequence[Path], out: Path, robot: Robot, *, report: R
         posing, writer = model or Mounted(rig, route), Writer(out, rig)
         _copy(recording, rig, route, posing, writer, report)
         up = np.array([0.0, 0, 1]) if spires and rig.body == "base" else _up(recording, rig, report)
-        writer.finish(posing.points, up)
+    points = model.points if model else np.zeros((0, 3))
+    writer.finish(points if len(points) else triangulate(out, list(writer.cameras.values()), report), up)
 
 
 def _copy(

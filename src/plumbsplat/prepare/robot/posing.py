@@ -24,8 +24,6 @@ _SAME_STAMP = 5e-4  # seconds
 class Mounted:
     """Keeps each camera's first photo of every leg."""
 
-    points = np.zeros((0, 3))
-
     def __init__(self, rig: Rig, route: Route) -> None:
         self._rig, self._route = rig, route
         self._mountings = {camera: rig.frames.between(rig.body, camera.name) for camera in rig.cameras.values()}

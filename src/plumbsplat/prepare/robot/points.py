@@ -1,0 +1,70 @@
+"""Sparse points for photos whose poses are known, so that training has a start where the laser did not reach."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from plumbsplat.capture.photo import image_size
+from plumbsplat.prepare.pictures.features import View, find_features, in_parallel, match, pixel_error
+from plumbsplat.prepare.pictures.tracks import Track, spread
+from plumbsplat.progress import Reporter
+from plumbsplat.sensors import Camera
+
+_MOST_PHOTOS = 1000
+_PARTNERS, _CANDIDATES = 4, 16
+_LEAST_PARALLAX, _LEAST_BASELINE = 2, 0.1
+"""In a feature's errors, and in metres."""
+_AGREEMENT = 0.04
+"""Of a range, between two partners."""
+
+
+def triangulate(root: Path, cameras: Sequence[Camera], report: Reporter) -> np.ndarray:
+    """(N, 3) from the photos in `root/images`. Each is a feature to which two other photos give one range."""
+    groups, by_name = defaultdict(list), {camera.name: camera for camera in cameras}
+    for camera in cameras:
+        groups[camera.name.rpartition("/")[0], image_size(root / "images" / camera.name)].append(camera.name)
+    most = max(_MOST_PHOTOS // len(groups), 1)
+    tracks = [Track(root, tuple(spread(names, most)), size) for (_, size), names in groups.items()]
+    with report.task("Finding features") as advance:
+        views = [view for own in find_features(tracks, advance).values() for view in own]
+    posed = [by_name[view.name] for view in views]
+    rays = [_rays(view, camera) for view, camera in zip(views, posed, strict=True)]
+    tree = KDTree([camera.position for camera in posed])
+
+    def points_of(index: int) -> np.ndarray:
+        view, camera = views[index], posed[index]
+        tolerance = pixel_error(view.track) * camera.lens.width / view.track.size[0] / camera.lens.focal
+        near = tree.query(camera.position, list(range(1, min(_CANDIDATES, len(views)) + 1)))[1]
+        near = [other for other in near if np.linalg.norm(posed[other].position - camera.position) > _LEAST_BASELINE]
+        partners = sorted(near, key=lambda other: -posed[other].rotation[:, 2] @ camera.rotation[:, 2])[:_PARTNERS]
+        ranges = np.full((len(view.pixels), _PARTNERS), np.nan)
+        for column, other in enumerate(partners):
+            own, theirs = match((view, views[other])).T
+            baseline = posed[other].position - camera.position
+            ranges[own, column] = _ranges(rays[index][own], rays[other][theirs], baseline, tolerance)
+        ranges.sort(axis=1)
+        rows, columns = np.nonzero(ranges[:, 1:] < (1 + _AGREEMENT) * ranges[:, :-1])
+        rows, firsts = np.unique(rows, return_index=True)
+        agreed = (ranges[rows, columns[firsts]] + ranges[rows, columns[firsts] + 1]) / 2
+        return camera.position + agreed[:, None] * rays[index][rows]
+
+    with report.task("Triangulating") as advance:
+        return np.concatenate(in_parallel(points_of, range(len(views)), advance))
+
+
+def _rays(view: View, camera: Camera) -> np.ndarray:
+    """In the world's axes, and zero where the lens has none."""
+    directions, ok = camera.lens.resized(*view.track.size).unproject(view.pixels)
+    return ok[:, None] * directions @ camera.rotation.T
+
+
+def _ranges(own: np.ndarray, theirs: np.ndarray, baseline: np.ndarray, tolerance: float) -> np.ndarray:
+    """Along our rays (N, 3) to where they meet another camera's; NaN unless they do, ahead of both and at an angle."""
+    normals = np.cross(own, theirs)
+    sines = np.maximum(np.linalg.norm(normals, axis=1), 1e-12)
+    here, there = (np.vecdot(np.cross(baseline, each), normals) / sines**2 for each in (theirs, own))
+    meet = np.abs(normals @ baseline) / sines < tolerance * np.minimum(here, there)
+    return np.where(meet & (sines > _LEAST_PARALLAX * tolerance), here, np.nan)
