@@ -14,7 +14,7 @@ _SIDE = 18
 """Of the grid of rays that stands for a photo."""
 _PADDING = 0.15
 """Of a block, as a share of the median ray's length."""
-_LEFT_OUT = 0.03
+_LEFT_OUT = 0.01
 """The share of a block's rays that may be given up to spare it the photos that see least of it."""
 
 
@@ -55,7 +55,7 @@ def sample_ends(scene: Scene, cameras: Sequence[Camera]) -> Ends:
         points=np.concatenate(points, dtype=np.float32),
         photo_of=np.repeat(np.arange(len(cameras)), [len(each) for each in ranges]),
         cast=np.array([len(grid(camera.lens)) for camera in cameras]),
-        padding=_PADDING * float(np.median(lengths)) if len(lengths) else 0.0,
+        padding=_PADDING * float(np.median(lengths)) if len(lengths) else 1.0,
     )
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-_LEEWAY = np.array([0, -0.04, 0.04, -0.08, 0.08])
+_LEEWAY = np.array([0, -0.03, 0.03, -0.06, 0.06, -0.09, 0.09, -0.12, 0.12])
 """Shares of the rays by which a cut may be uneven, so as to pass beside a wall rather than along it."""
 _PHOTO_COST = 0.2
 """What a step costs with no rays, as a share of a whole photo's."""
+_SEAM_COST = 3.0
+"""Of a ray that ends where two blocks are blended, in rays."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,11 @@ class Box:
         """From its nearest face, along an axis: negative inside."""
         return np.maximum(self.low - points, points - self.high).max(axis=-1)
 
+    def shares(self, points: np.ndarray, band: float) -> np.ndarray:
+        """From 1 inside to 0 outside, within `band` of each face. Those of boxes that fill space add up to 1."""
+        depths = np.concatenate([points - self.low, self.high - points], axis=-1)
+        return np.prod(0.5 + 0.5 * depths.clip(-band, band) / band, axis=-1)
+
     def meets(self, other: "Box") -> bool:
         return bool(((self.low < other.high) & (other.low < self.high)).all())
 
@@ -39,7 +46,8 @@ class Box:
 def cut(box: Box, ends: np.ndarray, photo_of: np.ndarray, count: int, padding: float) -> list[Box]:
     """`count` boxes that fill a box, from the ends (N, 3) of a sample of each photo's rays.
 
-    Each cut is the one that leaves the least work to be done twice: for rays near it, and photos that see both sides.
+    Each cut is the one whose busier side has the least work, counting the rays and photos that both sides need,
+    and that crosses the least surface.
     """
     if count == 1 or len(ends) < 2:
         return [box]
@@ -48,13 +56,14 @@ def cut(box: Box, ends: np.ndarray, photo_of: np.ndarray, count: int, padding: f
     def work(side: np.ndarray) -> float:
         return side.sum() + _PHOTO_COST * rays_a_photo * np.minimum(np.bincount(photo_of[side]) / 8, 1).sum()
 
-    def busier_side(choice: tuple[int, float]) -> float:
+    def cost(choice: tuple[int, float]) -> float:
         past = ends[:, choice[0]] - choice[1]
-        return max(work(past < padding) / share, work(past > -padding) / (1 - share))
+        on_the_cut = np.count_nonzero(np.abs(past) < padding / 2)
+        return max(work(past < padding) / share, work(past > -padding) / (1 - share)) + _SEAM_COST * on_the_cut
 
     places = np.quantile(ends, share + _LEEWAY, axis=0)
     choices = [(axis, float(row[axis])) for row, axis in itertools.product(places, range(3))]
-    axis, place = min(choices, key=busier_side)
+    axis, place = min(choices, key=cost)
     (lower, upper), below = box.halves(axis, place), ends[:, axis] < place
     return [
         *cut(lower, ends[below], photo_of[below], count // 2, padding),

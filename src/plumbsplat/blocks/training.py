@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import logit
 
 from plumbsplat.appearance import Appearance
 from plumbsplat.blocks.reach import find_reach
@@ -13,8 +14,13 @@ from plumbsplat.device import current_device
 from plumbsplat.mesh.stations import find_stations
 from plumbsplat.render import download_splats
 from plumbsplat.run_folder import Run
+from plumbsplat.splats import Splats
 from plumbsplat.train import Course, Length, Loss, Material, Settings, go_on, train
 from plumbsplat.train.table import read_labels
+
+_BLEND = 0.6
+"""Of the padding: how far either side of a face two blocks are blended."""
+_FAINTEST = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +41,10 @@ class Lesson:
 
 
 def train_block(lesson: Lesson, on_progress: Callable[[float], None]) -> None:
-    """It learns what lies in the padded box, and stores what ends up in the box itself."""
+    """It learns what lies in the padded box, and stores that faded out towards the faces of the box itself.
+
+    Two blocks explain a surface by different Gaussians, so a sharp crop would leave holes along the cut.
+    """
     store, cameras = lesson.store, tuple(photo.camera for photo in lesson.photos)
     rng, origin = np.random.default_rng([lesson.seed, lesson.block]), np.median([c.position for c in cameras], axis=0)
     coarse, scans = store.read_coarse(), store.read_returns(lesson.block)
@@ -51,7 +60,9 @@ def train_block(lesson: Lesson, on_progress: Callable[[float], None]) -> None:
         on_progress(progress)
 
     splats = download_splats(trainer.table.gaussians, origin).about(store.origin)
-    own = store.boxes[lesson.block].holds(splats.positions)
+    shares = store.boxes[lesson.block].shares(splats.positions, _BLEND * store.padding)
+    splats = _thinned(splats, shares)
+    own = splats.opacities > _FAINTEST
     metrics = {
         "train_seconds": round(course.seconds, 2),
         "steps": trainer.steps,
@@ -64,3 +75,10 @@ def train_block(lesson: Lesson, on_progress: Callable[[float], None]) -> None:
         lesson.block,
         Run(splats.take(own), views=CameraFile(cameras), metrics=metrics, stations=stations, labels=labels),
     )
+
+
+def _thinned(splats: Splats, shares: np.ndarray) -> Splats:
+    """With these shares (N,) of their optical depth, taken where a ray typically meets one: at half its peak."""
+    opacities = 2 * (1 - (1 - splats.opacities / 2) ** shares)
+    logits = logit(opacities.clip(1e-6, 1 - 1e-6))
+    return replace(splats, opacity_logits=np.where(shares < 1, logits, splats.opacity_logits))

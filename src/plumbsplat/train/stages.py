@@ -8,11 +8,11 @@ from plumbsplat.sensors import Camera
 from plumbsplat.train.plan import Length, most_gaussians, wanted_gaussians
 from plumbsplat.train.settings import Settings
 
-_COARSE = 0.3
+_COARSE = 0.25
 """Of the run."""
 _FEWEST_PHOTOS = 200
 """For each block, unless blocks are asked for. Fewer are one place seen many times, not a site."""
-_HASTE = 2.0
+_HASTE = 2.5
 """The appearance must be learnt in the coarse pass alone, so its rates are so much higher."""
 
 

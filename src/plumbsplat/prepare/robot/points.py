@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from plumbsplat.capture.photo import image_size
+from plumbsplat.points import one_per_cell
 from plumbsplat.prepare.pictures.features import View, find_features, in_parallel, match, pixel_error
 from plumbsplat.prepare.pictures.tracks import Track, spread
 from plumbsplat.progress import Reporter
@@ -15,10 +16,12 @@ from plumbsplat.sensors import Camera
 
 _MOST_PHOTOS = 1000
 _PARTNERS, _CANDIDATES = 4, 16
-_LEAST_PARALLAX, _LEAST_BASELINE = 2, 0.1
+_LEAST_PARALLAX, _LEAST_BASELINE = 6, 0.1
 """In a feature's errors, and in metres."""
-_AGREEMENT = 0.04
+_AGREEMENT = 0.02
 """Of a range, between two partners."""
+_SPACING = 0.06
+"""Of a range. Every photo that shows a feature finds it again, and one point is enough."""
 
 
 def triangulate(root: Path, cameras: Sequence[Camera], report: Reporter) -> np.ndarray:
@@ -52,7 +55,8 @@ def triangulate(root: Path, cameras: Sequence[Camera], report: Reporter) -> np.n
         return camera.position + agreed[:, None] * rays[index][rows]
 
     with report.task("Triangulating") as advance:
-        return np.concatenate(in_parallel(points_of, range(len(views)), advance))
+        points = np.concatenate(in_parallel(points_of, range(len(views)), advance))
+    return points[one_per_cell(points, _SPACING * tree.query(points)[0].clip(_LEAST_BASELINE))]
 
 
 def _rays(view: View, camera: Camera) -> np.ndarray:

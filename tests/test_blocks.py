@@ -1,0 +1,198 @@
+"""Whole sites: the cut, the merged splats and mesh, resuming, and Ray."""
+
+import contextlib
+import ipaddress
+import json
+import os
+import shutil
+import signal
+import socket
+import threading
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import trimesh
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scenes import discs, psnr
+
+from plumbsplat import Camera, InputError, Mesh, Scene, Settings, load_scene, make_lens, reconstruct
+from plumbsplat.blocks import Box, Store, Workers, cut, mesh_blocks, workers_at
+from plumbsplat.blocks.workers import private_ray
+from plumbsplat.capture import CameraFile
+from plumbsplat.lidar import read_scans
+from plumbsplat.pipeline import mesh_run
+from plumbsplat.progress import Reporter
+from plumbsplat.run_folder import Run
+from plumbsplat.train import Length
+from plumbsplat.train.stages import blocks_needed
+
+SHORT = {"steps": 60, "hold_out": 8, "lidar": False, "blocks": 3, "quiet": True}
+
+
+@given(seed=st.integers(0, 1000), count=st.integers(1, 9))
+@settings(max_examples=25, deadline=None, derandomize=True)
+def test_boxes_fill_space_once_and_share_the_rays_evenly(seed, count):
+    rng = np.random.default_rng(seed)
+    ends = rng.uniform(-1, 1, (4000, 3)) * rng.uniform(5, 30, 3)
+    boxes = cut(Box(), ends, rng.integers(20, size=len(ends)), count, 0.2)
+    anywhere = np.concatenate([ends, rng.normal(0, 1e3, (100, 3))])
+    assert (np.sum([box.holds(anywhere) for box in boxes], axis=0) == 1).all()
+    np.testing.assert_allclose(np.sum([box.shares(anywhere, 0.1) for box in boxes], axis=0), 1)
+    held = [box.holds(ends).mean() * count for box in boxes]
+    assert len(boxes) == count
+    assert 0.55 < min(held) <= max(held) < 1.6
+
+
+def test_a_cut_passes_beside_a_wall_that_holds_the_median():
+    rng = np.random.default_rng(0)
+    floor, wall = rng.uniform([-10, -0.5, 0], [10, 0.5, 0], (9000, 3)), rng.uniform([0, -0.5, 0], [0, 0.5, 1], (900, 3))
+    ends = np.concatenate([floor, wall])
+    assert 0.1 < abs(cut(Box(), ends, np.zeros(len(ends), int), 2, 0.2)[0].high[0]) < 2
+
+
+def test_blocks_are_chosen_only_for_many_photos_and_a_run_long_enough_to_fill_them():
+    camera = Camera("a.jpg", make_lens("SIMPLE_PINHOLE", 1000, 1000, [500, 500, 500]), np.eye(4))
+    assert blocks_needed([camera] * 100, Settings(), Length(steps=100_000)) == 1
+    assert blocks_needed([camera] * 4000, Settings(), Length(steps=100)) == 1
+    assert blocks_needed([camera] * 4000, Settings(), Length(steps=100_000)) == 20
+
+
+def test_scans_that_do_not_fit_are_thinned_evenly(small_capture):
+    whole, some = read_scans(small_capture[0] / "lidar"), read_scans(small_capture[0] / "lidar", most=12_000)
+    shares = [part.count / sweep.count for part, sweep in zip(some.sweeps, whole.sweeps, strict=True)]
+    assert 6000 <= some.count <= 12_100
+    assert shares == pytest.approx([shares[0]] * len(shares), rel=0.02)
+    assert "would not fit" in some.notes[0]
+
+
+def test_a_room_meshed_in_eight_blocks_is_as_closed_as_in_one(tmp_path):
+    inward = trimesh.creation.icosphere(4).vertices
+    splats = discs(2 * inward, inward, 0.12, opacity_logit=4)
+    panorama = make_lens("EQUIRECTANGULAR", 256, 128, [256, 128])
+    views = CameraFile((Camera("a.png", panorama, np.eye(4)),))
+    store = Store.create(tmp_path, splats, cut(Box(), 2 * inward, np.zeros(len(inward), int), 8, 0.4), 0.4)
+    for block, box in enumerate(store.boxes):
+        store.write_block(block, Run(splats.take(box.holds(splats.positions)), views=views))
+    triangles = mesh_blocks(store, Workers(), tmp_path / "mesh.ply", lambda done: None)
+    whole = Scene(splats, views=views).mesh()
+    one, eight = trimesh.Trimesh(whole.vertices, whole.faces), trimesh.load(tmp_path / "mesh.ply", process=False)
+    assert len(eight.faces) == triangles
+    assert one.is_watertight
+    assert eight.is_watertight
+    assert eight.is_winding_consistent
+    assert eight.volume == pytest.approx(one.volume, rel=0.005)
+
+
+def test_a_run_in_blocks_looks_as_good_as_one_in_a_piece_and_meshes_later(small_capture, small_run, tmp_path):
+    folder, world = small_capture
+    merged = reconstruct(folder, tmp_path, **SHORT | {"steps": 400}, mesh=False)
+    assert len(merged.splats) == len(load_scene(tmp_path).splats) == merged.metrics["gaussians"]
+    in_blocks, in_one = (
+        np.mean([psnr(s.render(c).colour, world.photograph(c)) for c in s.cameras[::2]]) for s in (merged, small_run[1])
+    )
+    assert in_blocks > in_one - 0.5
+    assert len(list((tmp_path / "held_out").rglob("*.png"))) == 3
+    assert mesh_run(tmp_path, Reporter(quiet=True))["triangles"] == len(Mesh.read(tmp_path / "mesh.ply").faces) > 10_000
+    assert not (tmp_path / "blocks").exists()
+
+
+def test_a_stopped_run_is_usable_and_repeats_only_its_unfinished_blocks(small_capture, tmp_path, monkeypatch):
+    trained, write_block, options = [], Store.write_block, SHORT | {"lidar": True, "mesh": False}
+
+    def write_and_stop_once(store, block, run):
+        write_block(store, block, run)
+        trained.append(block)
+        if trained == [0]:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    monkeypatch.setattr(Store, "write_block", write_and_stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        reconstruct(small_capture[0], tmp_path, **options)
+    so_far = load_scene(tmp_path)
+    assert len(so_far.metrics["blocks"]) == 1
+    assert so_far.render(so_far.cameras[0]).opacity.mean() > 0.4
+
+    monkeypatch.setattr("plumbsplat.pipeline.site.most_gaussians", lambda: 1)  # so that only one block fits at a time
+    partly_coarse = reconstruct(small_capture[0], tmp_path, resume=True, mesh=False, quiet=True)
+    whole = load_scene(tmp_path)
+    assert trained == [0, 1, 2]
+    assert len(whole.labels) == len(whole.splats) == sum(block["gaussians"] for block in whole.metrics["blocks"])
+    assert len(partly_coarse.splats) != len(whole.splats)
+
+
+def test_what_cannot_work_is_refused_at_once(small_capture, tmp_path):
+    for count in (0, 25):
+        with pytest.raises(InputError, match="24 photos"):
+            reconstruct(small_capture[0], tmp_path, blocks=count)
+    with pytest.raises(InputError, match="run folder"):
+        reconstruct(small_capture[0], blocks=2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="no Ray answers"):
+            reconstruct(small_capture[0], tmp_path, ray="{}:{}".format(*deaf.getsockname()))
+
+
+def test_a_ray_of_our_own_listens_on_loopback_alone_and_names_a_folder_that_it_cannot_see(tmp_path):
+    def job(path, on_progress):
+        path.touch()
+
+    (shared := tmp_path / "shared").mkdir()
+    with workers_at("local", "cpu", [shared]) as workers:
+        workers.run([partial(job, shared / "done")], lambda done: None)
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        sockets = [each for process in family for each in process.net_connections()]
+        commands = " ".join(word for process in family for word in process.cmdline()[:3])
+        assert (shared / "done").exists()
+        shutil.rmtree(shared)
+        with pytest.raises(InputError, match=r"^the node .* cannot see"):
+            workers.run([partial(job, shared / "done")], lambda done: None)
+    addresses = {end.ip.removeprefix("::ffff:") for each in sockets for end in (each.laddr, each.raddr) if end}
+    assert sum(each.status == psutil.CONN_LISTEN for each in sockets) >= 3
+    assert all(ipaddress.ip_address(address).is_loopback for address in addresses), addresses
+    assert "dashboard.py" not in commands
+
+
+def test_losing_one_of_two_nodes_in_the_middle_of_a_block_still_gives_a_whole_run(small_capture, tmp_path):
+    signs, out = tmp_path / "signs", tmp_path / "run"
+    signs.mkdir()
+
+    def loss(traced, camera):
+        """On the doomed node, a block's first step says so and then waits to be killed."""
+        if "DOOMED" in os.environ:
+            Path(signs, str(os.getpid())).touch()
+            time.sleep(600)
+        return {}
+
+    with private_ray():
+        from ray.cluster_utils import Cluster
+
+        small = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 100_000_000}
+        cluster = Cluster(
+            initialize_head=True, head_node_args=small | {"include_dashboard": False}, enable_token_auth=False
+        )
+        try:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setenv("DOOMED", "1")
+                doomed = cluster.add_node(**small)
+
+            def kill_when_busy():
+                while not (busy := list(signs.iterdir())):
+                    time.sleep(0.1)
+                cluster.remove_node(doomed, allow_graceful=False)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(int(busy[0].name), signal.SIGKILL)
+
+            threading.Thread(target=kill_when_busy, daemon=True).start()
+            reconstruct(small_capture[0], out, **SHORT, ray=cluster.address, loss=loss, device="cpu")
+        finally:
+            cluster.shutdown()
+    metrics = json.loads((out / "metrics.json").read_text())
+    assert len(list(signs.iterdir())) == 1
+    assert len(metrics["blocks"]) == 3
+    assert len(load_scene(out).splats) == sum(block["gaussians"] for block in metrics["blocks"])
+    assert len(Mesh.read(out / "mesh.ply").faces) == metrics["triangles"] > 1000
