@@ -1,4 +1,4 @@
-"""A site ten times the demo's area and photos, in blocks, against the demo in one piece; and what a second worker gives.
+"""Ten times the demo's area and photos, in blocks, against the demo in one piece; and what a second worker gives.
 
 Each run is the whole command, mesh included, with as many steps for each photo. Memory is the most that any one
 process held. Captures that are already in the folder are used again.

@@ -68,6 +68,7 @@ def trace(gaussians, origin, directions, *, far=np.inf, mark=0.0, footprint=None
         normal (R, 3)     the sum of w * unit(-C⁻¹d)
         light (R,)        what the hits with t < mark leave
         moments (R, 2)    the sums of w (t - mark) and w (t - mark)²
+        count (R,)        the hits that over 1% of the light reaches
         hits, margin      (R, N), if asked for: D² < r², and r² - D²
     """
     directions = _float64(directions)
@@ -161,6 +162,7 @@ def _trace_chunk(drawn, directions, far, mark, every_pair):
         "depth": np.where((light_after <= 0.5) & (alpha > 0), t, np.inf).min(axis=1),
         "normal": np.einsum("rk,rkc->rc", weight, normals),
         "light": np.prod(1 - alpha, axis=1, where=past_mark < 0),
+        "count": np.sum((alpha > 0) & (light_after > 0.01 * (1 - alpha)), axis=1),
         "moments": np.stack([np.sum(weight * past_mark**power, axis=1) for power in (1, 2)], axis=1),
     }
     if every_pair:

@@ -6,7 +6,7 @@ from ordinary_splatter import splat
 from scenes import LENSES, discs, psnr, random_camera, random_splats
 from scipy.ndimage import gaussian_filter
 
-from plumbsplat import Camera, InputError, Scene, load_scene, make_lens
+from plumbsplat import Camera, InputError, Scene, Settings, load_scene, make_lens, reconstruct
 
 
 def wall():
@@ -88,13 +88,24 @@ def test_a_quarter_of_the_size_shows_no_aliasing_and_four_times_no_needles(small
     assert psnr(shrunk(large)[8:20, 8:20], shrunk(own)[8:20, 8:20]) > 32
 
 
-def test_the_bare_splats_look_right_in_an_ordinary_splatter(small_capture, small_run):
-    splats, lens = small_run[1].splats, make_lens("PINHOLE", 40, 30, [31, 31, 20, 15])
-    for camera in small_run[1].cameras[1::9]:
-        camera = replace(camera, lens=lens)
-        exact, ordinary = Scene(splats).render(camera), splat(splats, camera)
-        solid = exact.opacity > 0.95
-        assert psnr(ordinary[solid], exact.colour[solid]) > 27
-        assert ordinary[solid].mean(axis=0) == pytest.approx(
-            small_capture[1].photograph(camera)[solid].mean(axis=0), rel=0.06
-        )
+def as_splatted(scene):
+    """For a few views through a pinhole: the camera, where the scene is solid, our render and an ordinary one."""
+    for camera in scene.cameras[1::9]:
+        camera = replace(camera, lens=make_lens("PINHOLE", 40, 30, [31, 31, 20, 15]))
+        exact = Scene(scene.splats).render(camera)
+        yield camera, exact.opacity > 0.95, exact.colour, splat(scene.splats, camera, antialiased=True)
+
+
+def test_the_bare_splats_have_the_scenes_own_colours(small_capture, small_run):
+    for camera, solid, _, ordinary in as_splatted(small_run[1]):
+        true = small_capture[1].photograph(camera)
+        assert ordinary[solid].mean(axis=0) == pytest.approx(true[solid].mean(axis=0), rel=0.06)
+
+
+def test_one_order_for_all_pixels_draws_the_same_picture(small_capture):
+    # Photos this small leave Gaussians so wide that a splatter's flat ellipses alone would cost 10 dB.
+    scene = reconstruct(
+        small_capture[0], steps=400, hold_out=8, lidar=False, settings=Settings(widest=0.06), quiet=True
+    )
+    for _, solid, exact, ordinary in as_splatted(scene):
+        assert psnr(ordinary[solid], exact[solid]) > 27

@@ -11,9 +11,8 @@ from plumbsplat.render.layout import Out
 from plumbsplat.render.trace import trace_bundle
 from plumbsplat.sensors import Camera
 
-CLEAR = 0.65
-"""The light that must be left. The papers have a half; but of many views, the one that sees farthest into a soft
-surface decides, and at a half that pits it."""
+CLEAR = 0.5
+"""The light that must be left."""
 
 
 class OpacityField:

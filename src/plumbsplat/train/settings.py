@@ -109,7 +109,7 @@ class Settings:
     refine_from: float = 0.03
     refine_until: float = 0.9
     """Poses and lenses are refined between these progresses; 0 keeps them as given."""
-    shared_until: float = 0.05
+    shared_until: float = 0.09
     """For this share of that span, only what photos share moves."""
     pose_rate: float = 0.55
     """As a share of the corrections so far, measured by how far they move the image."""

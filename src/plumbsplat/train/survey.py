@@ -54,8 +54,8 @@ def _survey_photo(photo: Photo, points: np.ndarray, count: int, rng: np.random.G
     kept = np.flatnonzero(ok & camera.lens.contains(pixels) & usable[rows, columns])[:count]
     at, directions = (rows[kept], columns[kept]), directions[kept] @ camera.rotation.T
 
-    value = rgb.max(axis=2)
-    contrast = maximum_filter(value, 5) - minimum_filter(value, 5)
+    value, window = rgb.max(axis=2), 5 if min(rgb.shape[:2]) >= _SIDE // 2 else 3
+    contrast = maximum_filter(value, window) - minimum_filter(value, window)
     gaps, ranges = _among_points(camera, directions, points)
     return Survey(
         origins=np.tile(camera.position, (len(kept), 1)),

@@ -10,6 +10,8 @@ from plumbsplat.train.refine.poses import Poses, means_by
 
 _BIAS_PIXELS = 1.5
 _LEAST_ACROSS = 0.02
+_APART = np.kron(np.eye(2), np.ones((3, 3)))
+"""Turns and shifts are weighed apart, or a mounting's true tilt would pass for a rise, which it looks like."""
 
 
 class Gauge:
@@ -39,7 +41,7 @@ class Gauge:
     def _undo(self, modes: np.ndarray, most_pixels: float) -> None:
         poses, trained = self._poses, self._poses.trained
         basis = poses.carried @ modes
-        weighted = (basis.mT @ poses.metrics)[trained]
+        weighted = (basis.mT @ (poses.metrics * _APART))[trained]
         normal, pulls = (weighted @ basis[trained]).sum(axis=0), np.vecdot(weighted, poses.changes()[trained, None])
         scales = np.sqrt(np.diag(normal)) + 1e-30
         drift = np.linalg.pinv(normal / scales / scales[:, None], 1e-6) @ (pulls.sum(axis=0) / scales)

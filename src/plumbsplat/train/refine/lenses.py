@@ -6,6 +6,7 @@ import numpy as np
 
 from plumbsplat.appearance import Optics
 from plumbsplat.sensors import Lens, make_lens
+from plumbsplat.sensors.models import MODELS
 from plumbsplat.train.refine.flow import Mover
 
 _STEEPEST = 3.0
@@ -33,10 +34,10 @@ class LensFit:
         self._gradient += self._slopes @ by_directions.ravel()
         self.photos += 1
 
-    def step(self, rate: float, progress: float) -> None:
+    def step(self, rate: float, progress: float, *, centre_too: bool) -> None:
         """A step that would give the lens a fold inside its image, where it had none, is not taken."""
-        before = self.mover.values.copy()
-        self.mover.move(0, self._gradient, rate)
+        before, is_centre = self.mover.values.copy(), np.isin(MODELS[self.given.model][1].split(), ["cx", "cy"])
+        self.mover.move(0, self._gradient * (centre_too | ~is_centre), rate)
         if _with_params(self.given, self.given.params + self.mover[0]).folds_in_image > self.given.folds_in_image:
             self.mover.values[:] = before
         self._gradient, self.photos, self.since = 0 * self._gradient, 0, progress
@@ -56,10 +57,7 @@ class LensFit:
         return float(np.linalg.norm(pixels - self._probes, axis=1)[ok].max(initial=0))
 
     def _direction_slopes(self, optics: Optics) -> np.ndarray:
-        """(P, packets × 3): how the ray through each packet's middle turns with each parameter.
-
-        What a turn of the whole camera would do as well is left out, or the principal point would take up its errors.
-        """
+        """(P, packets × 3): how the ray through each packet's middle turns with each parameter."""
         lens, (rows, columns) = self.lens, np.divmod(optics.bundle.pixels, optics.lens.width)
         scale = lens.width / optics.lens.width, lens.height / optics.lens.height
         directions, ok = lens.unproject((np.column_stack([columns.mean(axis=1), rows.mean(axis=1)]) + 0.5) * scale)
@@ -67,9 +65,7 @@ class LensFit:
         to_angles = np.linalg.solve(jacobians @ jacobians.mT + 1e-9 * np.eye(2), jacobians)
         ok &= np.linalg.norm(to_angles, axis=2).max(axis=1) * lens.focal < _STEEPEST
         slopes = (-_pixel_slopes(lens, directions) @ to_angles * ok[:, None, None]).transpose(1, 0, 2)
-        turns = (np.cross(np.eye(3)[:, None], directions) * ok[:, None]).reshape(3, -1)
-        slopes = slopes.reshape(len(lens.params), -1)
-        return (slopes - slopes @ np.linalg.pinv(turns) @ turns).astype(np.float32)
+        return slopes.reshape(len(lens.params), -1).astype(np.float32)
 
 
 def _with_params(lens: Lens, params: np.ndarray) -> Lens:

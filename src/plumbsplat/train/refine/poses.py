@@ -18,7 +18,10 @@ from plumbsplat.sensors.twists import carried, motions, twists_between
 from plumbsplat.train.refine.flow import Mover, twist_metric
 
 _RIGID_PIXELS = 0.05
-_SHARED_PACE = 0.15
+_SHARED_PACE, _SHARED_HEAD_START = 0.15, 0.45
+"""Shares of the rate: a mounting must be found before the scene has bent to it."""
+_SIGNIFICANT = 3.0
+"""Standard errors."""
 _MOMENT = 0.01
 """Seconds over which the trajectory's rate is taken."""
 
@@ -65,12 +68,13 @@ class Poses:
         return poses if self._trajectory is None else self._travel(rows, self.clock[0][0]) @ poses
 
     def step(self, row: int, by_twist: np.ndarray, rate: float, *, shared_only: bool) -> None:
+        shared_rate = rate * (_SHARED_HEAD_START if shared_only else _SHARED_PACE)
         if self._shares_mount[row]:
-            self.rigs.move(self._rig_of[row], by_twist @ self.carried[row], _SHARED_PACE * rate)
+            self.rigs.move(self._rig_of[row], by_twist @ self.carried[row], shared_rate)
             if self.mount_of[row] != self._rig_of[row]:
-                self.mounts.move(self.mount_of[row], by_twist[:3], _SHARED_PACE * rate)
+                self.mounts.move(self.mount_of[row], by_twist[:3], shared_rate)
         if self._trajectory is not None:
-            self.clock.move(0, self._rates[row, None] @ by_twist, _SHARED_PACE * rate)
+            self.clock.move(0, self._rates[row, None] @ by_twist, shared_rate)
         if not shared_only:
             self.stops.move(self.stop_of[row], by_twist @ self.carried[row], rate / (1 + self._is_loose[row]))
             if self._is_loose[row]:
@@ -98,7 +102,11 @@ class Poses:
         return np.sqrt(np.einsum("ni,nij,nj->n", twists, self.metrics, twists).clip(0))
 
     def share_out(self) -> None:
-        """Give what corrections have in common to the mounting, which withheld views share. No camera slides."""
+        """Give what corrections have in common to the clock and the mounting, which withheld views share.
+
+        No camera slides.
+        """
+        self._share_lateness()
         if (moved := (self.own.steps > 0) & self._shares_mount).any():
             means = np.zeros((len(self.mounts.steps), 6))
             means[: self.mount_of[moved].max() + 1] = means_by(self.mount_of[moved], self.own[moved])
@@ -111,6 +119,24 @@ class Poses:
         means /= np.bincount(rig_of, moved, len(means)).clip(1)[:, None]
         self.stops.take_away(means[rig_of] * moved[:, None])
         self.rigs.take_away(-means)
+
+    def _share_lateness(self) -> None:
+        """Stops that all move by their own speed, well beyond chance, show an offset of the clock."""
+        moved, rates = (
+            self.stops.steps > 0,
+            means_by(self.stop_of, np.linalg.solve(self.carried, self._rates[..., None])[..., 0]),
+        )
+        if self._trajectory is None or moved.sum() < 4:
+            return
+        to_pixels = np.linalg.inv(self.stops.from_pixels[moved])
+        speeds, shifts = (
+            np.vecdot(to_pixels, (each - each.mean(axis=0))[:, None]) for each in (rates[moved], self.stops[moved])
+        )
+        strength = np.sum(speeds**2) + 1e-30
+        seconds = np.sum(speeds * shifts) / strength
+        if abs(seconds) > _SIGNIFICANT * np.sqrt(np.mean((shifts - seconds * speeds) ** 2) / strength):
+            self.stops.take_away(seconds * rates * moved[:, None])
+            self.clock.take_away(np.array([[-seconds]]))
 
     def _turns(self, rows: np.ndarray) -> np.ndarray:
         return np.hstack([self.mounts[self.mount_of[rows]], np.zeros((len(rows), 3))])

@@ -30,6 +30,8 @@ _LENS_STEPS = 40
 """In a whole run at full size, at the most. New rays for smaller photos cost less, so those take more."""
 _FREE_UNTIL = 0.35
 """The share of refinement for which all poses may move together, to show whether a LiDAR calls for it."""
+_CENTRE_FROM = 0.3
+"""A lens's centre waits for the poses, or it would take up a part of a mounting's turn."""
 _JUDGED_AT, _NOISE_PIXELS = 0.42, 0.35
 """Exact cameras get corrections too, from what the scene has yet to learn. Any no larger than those are dropped."""
 
@@ -91,7 +93,7 @@ class Refiner:
         ] >= 0:
             fit.gather(optics, totals[:, :3])
             if fit.photos >= _FEWEST_PHOTOS and progress - fit.since > 1 / (shrink * _LENS_STEPS):
-                fit.step(pace * settings.lens_rate, progress)
+                fit.step(pace * settings.lens_rate, progress, centre_too=done > _CENTRE_FROM)
                 if self._was_right(place, fit.largest_shift() / 2, done):
                     fit.forget()
                 sensor.refined = fit.lens
