@@ -14,7 +14,7 @@ from trials import f_score, held_out_scores, side_by_side
 
 from plumbsplat import Settings, load_capture, reconstruct
 from plumbsplat.capture import Photo
-from plumbsplat.render.footprint import footprint_table
+from plumbsplat.render.footprint import PIXEL_VARIANCE, footprint_table
 from plumbsplat.render.layout import Foot
 from plumbsplat.sensors import Lens
 
@@ -32,13 +32,16 @@ def blind_footprints(lens: Lens | None) -> np.ndarray:
     """Round, alike in all directions, and too small to filter. Pulls are then gradients times range, as in 3DGUT."""
     table = footprint_table(lens)
     if lens is not None:
-        table[..., : Foot.PIXEL] = np.array([1, 0, 0, 1, 0, 1]) * 0.3 * (SHRINK / lens.focal) ** 2
+        table[..., : Foot.PIXEL] = np.array([1, 0, 0, 1, 0, 1]) * PIXEL_VARIANCE * (SHRINK / lens.focal) ** 2
         table[..., Foot.PIXEL] = SHRINK / lens.focal
     return table
 
 
 def run(path: Path, steps: int, row: int) -> list[float]:
-    capture, settings = load_capture(path), Settings(refine_until=0, geometry_from=0.5 if row == 4 else 1)
+    capture, settings = (
+        load_capture(path),
+        Settings(refine_until=0, geometry_from=Settings.geometry_from if row == 4 else 1),
+    )
     if row < 3:
         settings = replace(settings, rim_rate=0, flat_field_rate=0)
     with ExitStack() as patches:

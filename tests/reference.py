@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
-PIXEL_VARIANCE = 0.3
+PIXEL_VARIANCE = 0.15
 FOOTPRINT_CAP = 4  # in widths of the pixel on the optical axis
 MAX_RADIUS = 2.994
 MAX_ALPHA = 0.99

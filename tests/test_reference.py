@@ -115,7 +115,7 @@ def test_footprints_are_a_pixel_wide_until_the_lens_folds():
     camera, fold = fisheye(k1=-1 / 12), 2.0
     positions = at_angles(camera, [0, 1, fold - 1e-3, fold + 0.1], distance=3)
     covariances, tangent = reference.footprints(positions, camera)
-    widths = np.sqrt(np.linalg.eigvalsh(covariances)[:, 1:] / 0.3) * 10 / 3
+    widths = np.sqrt(np.linalg.eigvalsh(covariances)[:, 1:] / 0.15) * 10 / 3
     assert_allclose(widths[:2], [[1, 1], [np.sin(1) / (11 / 12), 1 / 0.75]])
     assert_allclose(widths[2:, 1], [4, 0])
     assert_allclose(np.einsum("nij,nj->ni", tangent, positions - camera.position), 0, atol=1e-12)
@@ -124,7 +124,7 @@ def test_footprints_are_a_pixel_wide_until_the_lens_folds():
 
 @pytest.mark.parametrize("scale", [0.05, 0.5])
 def test_a_footprint_spreads_a_gaussian_and_dims_it(scale):
-    camera, pixel_variance = fisheye(), 0.3 * (3 / 10) ** 2
+    camera, pixel_variance = fisheye(), 0.15 * (3 / 10) ** 2
     images = reference.render(gaussians(at_angles(camera, [0], distance=3), scales=scale), camera)
     peak = 0.8 * scale**2 / (scale**2 + pixel_variance)
     one_pixel_off = 9 / (scale**2 + (scale**2 + pixel_variance) / np.tan(0.1) ** 2)

@@ -91,7 +91,7 @@ def test_a_quarter_of_the_size_shows_no_aliasing_and_four_times_no_needles(small
 def as_splatted(scene):
     """For a few views through a pinhole: the camera, where the scene is solid, our render and an ordinary one."""
     for camera in scene.cameras[1::9]:
-        camera = replace(camera, lens=make_lens("PINHOLE", 40, 30, [31, 31, 20, 15]))
+        camera = replace(camera, lens=make_lens("PINHOLE", 120, 90, [93, 93, 60, 45]))
         exact = Scene(scene.splats).render(camera)
         yield camera, exact.opacity > 0.95, exact.colour, splat(scene.splats, camera, antialiased=True)
 

@@ -57,8 +57,8 @@ void main() {
   vec4 back = quaternion(shape.x) * vec4(-1, -1, -1, 1);
   vec3 scales = exp(bytes(shape.y).xyz / 16.0 - 10.0) * lens.z / p.z;
   vec3 u = scales * turn(back, axes * vec3(1, 0, -slope.x)), v = scales * turn(back, axes * vec3(0, 1, -slope.y));
-  float xx = dot(u, u) + 0.3, xy = dot(u, v), yy = dot(v, v) + 0.3;
-  float sharp = dot(cross(u, v), cross(u, v)), blurred = sharp + 0.3 * (xx + yy) - 0.09;
+  float xx = dot(u, u) + 0.15, xy = dot(u, v), yy = dot(v, v) + 0.15;
+  float sharp = dot(cross(u, v), cross(u, v)), blurred = sharp + 0.15 * (xx + yy - 0.15);
 
   vec4 rgba = bytes(first.w) / 255.0;
   vec3 rgb = 0.5 + (rgba.rgb - 0.5) * (0.282095 / 0.15) + harmonics(normalize(away));

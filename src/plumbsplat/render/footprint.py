@@ -7,8 +7,8 @@ from plumbsplat.render.layout import Foot
 from plumbsplat.render.sphere import grid_directions
 from plumbsplat.sensors import Lens
 
-PIXEL_VARIANCE = 0.3
-"""Of the blur, in square pixels."""
+PIXEL_VARIANCE = 0.15
+"""Of the blur, in square pixels. At 0.1 small renders begin to alias, and GOFish's 0.3 blurs what is seen from afar."""
 _SIDE = 193
 _WIDEST = 4.0
 """A pixel's angular size grows without bound towards a lens's fold; this caps it, in on-axis pixels."""

@@ -18,7 +18,7 @@ from plumbsplat.sensors.twists import carried, motions, twists_between
 from plumbsplat.train.refine.flow import Mover, twist_metric
 
 _RIGID_PIXELS = 0.05
-_SHARED_PACE, _SHARED_HEAD_START = 0.15, 0.45
+_SHARED_PACE, _SHARED_HEAD_START = 0.15, 0.3
 """Shares of the rate: a mounting must be found before the scene has bent to it."""
 _SIGNIFICANT = 3.0
 """Standard errors."""
