@@ -6,6 +6,7 @@ and the appearance model besides. The PSNR between the two renders shows that th
 
 import argparse
 import math
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -31,6 +32,12 @@ def milliseconds(work: Callable[[int], object], wait: Callable[[], None], views:
         wait()
         rounds.append(time.perf_counter() - began)
     return 1e3 * float(np.median(rounds[1:])) / views
+
+
+def megabytes_in_use() -> float:
+    """On the first GPU, by all programs."""
+    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    return float(subprocess.check_output(query))
 
 
 def time_gsplat(splats: Splats, cameras: list[Camera], valid: np.ndarray) -> tuple[dict[str, float], np.ndarray]:
@@ -70,6 +77,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=816)
     options = parser.parse_args()
     use_device(options.device)
+    idle = megabytes_in_use() if find_spec("gsplat") else 0
     centre, focal = options.size / 2, options.size / math.radians(160)
     lens = make_lens("OPENCV_FISHEYE", options.size, options.size, [focal, focal, centre, centre, 0, 0, 0, 0])
     lens = replace(lens, circle=Circle(centre, centre, centre))
@@ -87,12 +95,14 @@ def main() -> None:
     if find_spec("gsplat") is None:
         print_table(columns, digits=2)
         sys.exit("gsplat is not installed, so there is nothing to compare with.")
-    valid = lens.rays()[1]
+    valid, with_ours = lens.rays()[1], megabytes_in_use()
     theirs, picture = time_gsplat(splats, cameras, valid)
+    with_both = megabytes_in_use()
     ratios = {name: theirs[name] / columns["plumbsplat, ms"][name] for name in theirs}
     print_table(columns | {"gsplat 3DGUT, ms": theirs, "ratio": ratios}, digits=2)
     error = (Scene(splats).render(cameras[0]).colour - picture.clip(0, 1))[valid]
     print(f"\nThe two renders agree to {-10 * np.log10(np.mean(error**2)):.1f} dB.")
+    print(f"GPU memory: plumbsplat {with_ours - idle:,.0f} MB, gsplat {with_both - with_ours:,.0f} MB.")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ from plumbsplat.lidar import SurfaceSamples
 from plumbsplat.sensors.twists import carried
 from plumbsplat.train.refine.poses import Poses, means_by
 
-_BIAS_PIXELS = 1.5
 _LEAST_ACROSS = 0.02
 _APART = np.kron(np.eye(2), np.ones((3, 3)))
 """Turns and shifts are weighed apart, or a mounting's true tilt would pass for a rise, which it looks like."""
@@ -33,9 +32,8 @@ class Gauge:
             self._biased = np.zeros((7, 2))
             self._biased[3:6, 0], self._biased[6, 1] = np.sign(np.vecdot(eyes[nearest] - points, normals)) @ normals, 1
 
-    def hold(self, *, biased_too: bool) -> None:
-        if biased_too:
-            self._undo(self._modes @ self._biased, _BIAS_PIXELS)
+    def hold(self, *, bias_pixels: float) -> None:
+        self._undo(self._modes @ self._biased, bias_pixels)
         self._undo(self._modes @ self._blind, np.inf)
 
     def _undo(self, modes: np.ndarray, most_pixels: float) -> None:

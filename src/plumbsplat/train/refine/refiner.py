@@ -28,8 +28,9 @@ _FEWEST_PHOTOS = 4
 """That must share a lens for it to be refined."""
 _LENS_STEPS = 40
 """In a whole run at full size, at the most. New rays for smaller photos cost less, so those take more."""
-_FREE_UNTIL = 0.35
-"""The share of refinement for which all poses may move together, to show whether a LiDAR calls for it."""
+_FREE_UNTIL, _BIAS_PIXELS = 0.35, 1.5
+"""For this share of refinement all poses may move together, to show whether a LiDAR calls for more than its bias.
+Pixels, here and below, are of the size that the run has reached."""
 _CENTRE_FROM = 0.3
 """A lens's centre waits for the poses, or it would take up a part of a mounting's turn."""
 _JUDGED_AT, _NOISE_PIXELS = 0.42, 0.35
@@ -87,25 +88,25 @@ class Refiner:
         shrink = sensor.given.width / optics.lens.width
         pace = shrink**0.5 * (1 - done) ** 1.5
         if self.verdicts[0] >= 0:
-            self._step_poses(view, by_twist, pace, done)
+            self._step_poses(view, by_twist, pace, done, shrink)
         if (fit := self.lenses.get(sensor.given)) and self.verdicts[
             place := 1 + list(self.lenses).index(fit.given)
         ] >= 0:
             fit.gather(optics, totals[:, :3])
             if fit.photos >= _FEWEST_PHOTOS and progress - fit.since > 1 / (shrink * _LENS_STEPS):
                 fit.step(pace * settings.lens_rate, progress, centre_too=done > _CENTRE_FROM)
-                if self._was_right(place, fit.largest_shift() / 2, done):
+                if self._was_right(place, fit.largest_shift() / 2 / shrink, done):
                     fit.forget()
                 sensor.refined = fit.lens
                 optics.recalibrate(fit.lens)
 
-    def _step_poses(self, view: int, by_twist: np.ndarray, pace: float, done: float) -> None:
+    def _step_poses(self, view: int, by_twist: np.ndarray, pace: float, done: float, shrink: float) -> None:
         poses, self._steps = self.poses, self._steps + 1
         poses.step(view, by_twist, pace * self._settings.pose_rate, shared_only=done < self._settings.shared_until)
-        if self._steps % max(len(self._photos) // 2, 20) == 0:
-            self._gauge.hold(biased_too=done > _FREE_UNTIL)
+        if self._steps % max(len(self._photos) // 20, 20) == 0:
+            self._gauge.hold(bias_pixels=_BIAS_PIXELS * shrink * (done > _FREE_UNTIL))
             poses.share_out()
-            if self._was_right(0, np.sqrt(np.mean(poses.pixels(poses.changes())[poses.trained] ** 2)), done):
+            if self._was_right(0, np.sqrt(np.mean(poses.pixels(poses.changes())[poses.trained] ** 2)) / shrink, done):
                 poses.forget()
 
     def _was_right(self, place: int, pixels: float, done: float) -> bool:
