@@ -1,7 +1,6 @@
 """How much sooner we reach OpenSplat's held-out PSNR on a CPU, on a pinhole capture with a binary COLMAP model.
 
-It needs OpenSplat's program. Both train on all but every eighth photo. OpenSplat's result is drawn by an ordinary
-splatter, which is what it was trained for.
+It needs OpenSplat's program. Both train on all but every eighth photo, and each draws its own result.
 """
 
 import argparse
@@ -12,45 +11,47 @@ import sys
 import tempfile
 import time
 import zlib  # noqa: F401  It must be loaded before pycolmap.
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pycolmap
+from PIL import Image
 from trials import held_out_scores
 
 from plumbsplat import Capture, load_capture, load_scene
+from plumbsplat.capture import Photo
 from plumbsplat.evaluate.pictures import score_picture
-from plumbsplat.splats import read_ply
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from ordinary_splatter import splat
 
 
-def theirs(program: Path, capture: Capture, steps: int, folder: Path) -> tuple[float, float, float]:
-    """The PSNR, the training loop's seconds and the whole command's."""
-    model, withheld = pycolmap.Reconstruction(capture.path / "sparse/0"), capture.photos[::8]
-    for photo in withheld:
+def opensplat(program: Path, capture: Capture, folder: Path, without: Sequence[Photo], steps: int) -> list:
+    """The command that trains on a copy of the capture without some photos, into `s.ply`."""
+    model = pycolmap.Reconstruction(capture.path / "sparse/0")
+    for photo in without:
         model.deregister_frame(model.find_image_with_name(photo.camera.name).frame_id)
     (folder / "sparse/0").mkdir(parents=True)
     model.write_binary(folder / "sparse/0")
     (folder / "images").symlink_to(capture.path.resolve() / "images")
-    command = [
-        program,
-        folder,
-        "--cpu",
-        "--num-downscales",
-        "0",
-        "-n",
-        str(steps),
-        "--keep-crs",
-        "-o",
-        folder / "s.ply",
-    ]
-    began = time.perf_counter()
+    return [program, folder, "--cpu", "--num-downscales", "0", "-n", str(steps), "--keep-crs", "-o", folder / "s.ply"]
+
+
+def theirs(program: Path, capture: Capture, steps: int, folder: Path) -> tuple[float, float, float]:
+    """The PSNR, the training loop's seconds and the whole command's.
+
+    OpenSplat draws one withheld photo a run, after every tenth step. So it stops one step short, and that last step is
+    resumed for each photo. No other renderer will do: its CPU build blends in an order of its own.
+    """
+    withheld, scores = capture.photos[::8], []
+    command, began = opensplat(program, capture, folder, withheld, steps - 1), time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         times = [time.perf_counter() for line in process.stdout if line.startswith("Step")]
-    whole, splats = time.perf_counter() - began, read_ply(folder / "s.ply")
-    scores = [score_picture(splat(splats, p.camera), *p.read(), p.camera.lens)["psnr"] for p in withheld]
+    whole = time.perf_counter() - began
+    for index, photo in enumerate(withheld):
+        own, others = folder / str(index), [other for other in withheld if other is not photo]
+        drawing = ["--resume", folder / "s.ply", "--val-image", photo.camera.name, "--val-render", own]
+        subprocess.run([*opensplat(program, capture, own, others, steps), *drawing], check=True, capture_output=True)
+        picture = np.asarray(Image.open(own / f"{steps}.png")) / 255
+        scores.append(score_picture(picture, *photo.read(), photo.camera.lens)["psnr"])
     return float(np.mean(scores)), times[-1] - times[0], whole
 
 
@@ -67,8 +68,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("opensplat", type=Path)
     parser.add_argument("capture", type=Path)
-    parser.add_argument("--steps", type=int, default=2000, help="OpenSplat's")
-    parser.add_argument("--seconds", type=float, nargs="+", default=[5, 5, 10], help="ours; the first starts cold")
+    parser.add_argument("--steps", type=int, default=2000, help="OpenSplat's, a multiple of ten")
+    parser.add_argument("--seconds", type=float, nargs="+", default=[6, 6, 8, 12], help="ours; the first starts cold")
     options = parser.parse_args()
     capture = load_capture(options.capture)
     print("| | PSNR | Training, s | Whole command, s |\n|---|---:|---:|---:|")
