@@ -88,24 +88,23 @@ def test_a_quarter_of_the_size_shows_no_aliasing_and_four_times_no_needles(small
     assert psnr(shrunk(large)[8:20, 8:20], shrunk(own)[8:20, 8:20]) > 32
 
 
-def as_splatted(scene):
-    """For a few views through a pinhole: the camera, where the scene is solid, our render and an ordinary one."""
+def bare_views(scene):
+    """For a few views through a pinhole: the camera, where the splats alone are solid, and their render."""
     for camera in scene.cameras[1::9]:
         camera = replace(camera, lens=make_lens("PINHOLE", 120, 90, [93, 93, 60, 45]))
-        exact = Scene(scene.splats).render(camera)
-        yield camera, exact.opacity > 0.95, exact.colour, splat(scene.splats, camera, antialiased=True)
+        bare = Scene(scene.splats).render(camera)
+        yield camera, bare.opacity > 0.95, bare.colour
 
 
 def test_the_bare_splats_have_the_scenes_own_colours(small_capture, small_run):
-    for camera, solid, _, ordinary in as_splatted(small_run[1]):
+    for camera, solid, colour in bare_views(small_run[1]):
         true = small_capture[1].photograph(camera)
-        assert ordinary[solid].mean(axis=0) == pytest.approx(true[solid].mean(axis=0), rel=0.06)
+        assert colour[solid].mean(axis=0) == pytest.approx(true[solid].mean(axis=0), rel=0.06)
 
 
-def test_one_order_for_all_pixels_draws_the_same_picture(small_capture):
+def test_an_ordinary_splatter_with_one_order_for_all_pixels_draws_the_same_picture(small_capture):
     # Photos this small leave Gaussians so wide that a splatter's flat ellipses alone would cost 10 dB.
-    scene = reconstruct(
-        small_capture[0], steps=400, hold_out=8, lidar=False, settings=Settings(widest=0.06), quiet=True
-    )
-    for _, solid, exact, ordinary in as_splatted(scene):
-        assert psnr(ordinary[solid], exact[solid]) > 27
+    settings = Settings(widest=0.06)
+    scene = reconstruct(small_capture[0], steps=400, hold_out=8, lidar=False, settings=settings, quiet=True)
+    for camera, solid, colour in bare_views(scene):
+        assert psnr(splat(scene.splats, camera, antialiased=True)[solid], colour[solid]) > 27

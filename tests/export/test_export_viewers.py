@@ -1,6 +1,7 @@
 """Exports for viewers look as the run does, upright and in metres."""
 
 import shutil
+from dataclasses import replace
 
 import DracoPy
 import numpy as np
@@ -21,7 +22,7 @@ Y_UP, Y_DOWN = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]]), np.array([[1, 0, 0]
 
 
 def likeness(rooms, splats, exported):
-    camera = rooms.scene.cameras[0]
+    camera = replace(rooms.scene.cameras[0], lens=rooms.scene.cameras[0].lens.with_longer_side(112))
     there = Scene(splats).render(read_back.camera_in_file(camera, exported.file_from_world))
     return psnr(there.colour, Scene(rooms.scene.splats).render(camera).colour)
 

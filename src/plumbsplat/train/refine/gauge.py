@@ -10,7 +10,7 @@ from plumbsplat.train.refine.poses import Poses, means_by
 
 _LEAST_ACROSS = 0.02
 _APART = np.kron(np.eye(2), np.ones((3, 3)))
-"""Turns and shifts are weighed apart, or a mounting's true tilt would pass for a rise, which it looks like."""
+"""For the bias, turns and shifts are weighed apart, or a mounting's true tilt would pass for a rise."""
 
 
 class Gauge:
@@ -33,13 +33,13 @@ class Gauge:
             self._biased[3:6, 0], self._biased[6, 1] = np.sign(np.vecdot(eyes[nearest] - points, normals)) @ normals, 1
 
     def hold(self, *, bias_pixels: float) -> None:
-        self._undo(self._modes @ self._biased, bias_pixels)
-        self._undo(self._modes @ self._blind, np.inf)
+        self._undo(self._modes @ self._biased, self._poses.metrics * _APART, bias_pixels)
+        self._undo(self._modes @ self._blind, self._poses.metrics, np.inf)
 
-    def _undo(self, modes: np.ndarray, most_pixels: float) -> None:
+    def _undo(self, modes: np.ndarray, metrics: np.ndarray, most_pixels: float) -> None:
         poses, trained = self._poses, self._poses.trained
         basis = poses.carried @ modes
-        weighted = (basis.mT @ (poses.metrics * _APART))[trained]
+        weighted = (basis.mT @ metrics)[trained]
         normal, pulls = (weighted @ basis[trained]).sum(axis=0), np.vecdot(weighted, poses.changes()[trained, None])
         scales = np.sqrt(np.diag(normal)) + 1e-30
         drift = np.linalg.pinv(normal / scales / scales[:, None], 1e-6) @ (pulls.sum(axis=0) / scales)
