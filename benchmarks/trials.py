@@ -60,7 +60,10 @@ def side_by_side(run: Callable[..., Any], jobs: Sequence[tuple], workers: int) -
     for cores in np.array_split(sorted(os.sched_getaffinity(0)), workers):
         shares.put(cores.tolist())
     with context.Pool(workers, _take_cores, (shares,)) as pool:
-        return pool.starmap(run, jobs, chunksize=1)
+        results = pool.starmap(run, jobs, chunksize=1)
+        pool.close()  # a worker that is terminated instead prints pycolmap's stack trace
+        pool.join()
+    return results
 
 
 def _take_cores(shares: Queue) -> None:

@@ -12,17 +12,22 @@ def describe_corrections(corrections: dict[str, Any], units: str) -> list[str]:
         return f"{100 * value:.2f} cm" if units == "metres" else f"{value:.2g} units"
 
     turn, shift = corrections["pose_turn_degrees"], corrections["pose_shift"]
-    if shift["max"] + turn["max"] < 1e-6 and not any(lens["focal_percent"] for lens in corrections["lenses"]):
+    moved, lenses = shift["max"] + turn["max"] > 1e-6, [lens for lens in corrections["lenses"] if lens["focal_percent"]]
+    if not moved and not lenses:
         return ["Refinement found no error in the poses or lenses, and left them as they were."]
     lines = [
         f"Refinement moved the poses by a median of {turn['median']:.2f}° and {length(shift['median'])}, "
         f"and at most {turn['max']:.2f}° and {length(shift['max'])}."
+        if moved
+        else "Refinement found no error in the poses."
     ]
-    for lens in corrections["lenses"][:_LISTED]:
+    for lens in lenses[:_LISTED]:
         lines.append(
             f"  The lens of {lens['camera']}: focal length {lens['focal_percent']:+.2f}%, "
             f"and its image moved by at most {lens['largest_shift_pixels']:.1f} px."
         )
+    if not moved:
+        return lines
     for mounting in corrections.get("mountings", [])[:_LISTED]:
         lines.append(
             f"  The mounting of {mounting['camera']}: {mounting['turn_degrees']:.2f}° and {length(mounting['shift'])}."
