@@ -10,7 +10,7 @@ import numpy as np
 import plumbsplat
 
 UP = np.array([0.0, 0.0, 1.0])
-WEIGHT = 0.5
+WEIGHT = 2.0
 
 
 def level_ground(traced: plumbsplat.Traced, camera: plumbsplat.Camera) -> dict[str, np.ndarray]:
