@@ -58,7 +58,7 @@ with tempfile.TemporaryDirectory() as temporary:
         trainer._views.load(view, halvings=0)
     while (count := trainer.table.gaussians.count) < budget:
         draft = read_draft(trainer.table)
-        trainer.table = rebuild(trainer.table, draft.take(np.sort(np.arange(min(2 * count, budget)) % count)))
+        rebuild(trainer.table, draft.take(np.sort(np.arange(min(2 * count, budget)) % count)))
     timed(f"a step with {budget:,} Gaussians", trainer.step, len(training.photos) - 1, 0.5)
     trainer.densify(budget)
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")

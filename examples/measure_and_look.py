@@ -17,7 +17,7 @@ run, picture = sys.argv[1:]
 scene = plumbsplat.load_scene(run)
 placement, eye = read_placement(run, scene), scene.cameras[0].position
 
-height = scene.cast(eye, -placement.up).depth
+height = scene.ranges(eye, -placement.up)
 print(f"The first camera was {placement.format_length(float(height))} above the ground.")
 
 level = np.eye(4)

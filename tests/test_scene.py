@@ -31,6 +31,17 @@ def test_cast_refuses_what_is_no_ray(origins, directions):
         wall().cast(origins, directions)
 
 
+@pytest.mark.parametrize("rays", [1, 10, 300, 5000])
+def test_ranges_are_the_depths_of_a_cast_however_few_the_rays(rays):
+    rng = np.random.default_rng(rays)
+    scene = Scene(random_splats(rng, 3000, scales=(0.02, 0.4), ranges=(1, 6), logits=(-2, 3)))
+    origins, directions = rng.normal(0, 0.2, (3, 3))[rng.integers(3, size=5000)], rng.normal(size=(5000, 3))
+    far = rng.uniform(1, 8, 5000)
+    depths = scene.cast(origins, directions, far=far).depth
+    assert 0.1 < np.isfinite(depths).mean() < 0.99
+    np.testing.assert_allclose(scene.ranges(origins[:rays], directions[:rays], far=far[:rays]), depths[:rays], rtol=1e-5)
+
+
 def test_a_pixel_and_a_beam_on_the_same_ray_report_the_same_depth():
     rng = np.random.default_rng(0)
     scene = Scene(random_splats(rng, 300, scales=(0.15, 0.5), ranges=(2, 4), logits=(0, 4)))

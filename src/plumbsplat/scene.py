@@ -16,6 +16,7 @@ from plumbsplat.mesh import Mesh, extract_mesh
 from plumbsplat.mesh.field import OpacityField
 from plumbsplat.render import Renderer, spatial_order, upload_gaussians
 from plumbsplat.render.layout import Out
+from plumbsplat.render.renderer import DARKEST
 from plumbsplat.render.trace import Traced, trace_rays, unpack_traced
 from plumbsplat.run_folder import Run, is_run, read_run, write_run
 from plumbsplat.sensors import Camera
@@ -52,6 +53,7 @@ class Scene(Run):
             lens = replace(lens, circle=sensor.given.resized(lens.width, lens.height).circle)
         loaded = self._load()
         optics, darkroom = loaded.optics(lens, sensor, rolling=camera.shutter is not None), loaded.darkroom
+        loaded.renderer.darkest = DARKEST
         optics.aim(loaded.renderer, loaded.gaussians, camera.about(loaded.splats.origin))
         composited = loaded.renderer.composite(geometry=True)
         darkroom.expose(optics.film, optics.bundle, composited, self.appearance.background, camera.rotation)
@@ -65,16 +67,11 @@ class Scene(Run):
 
         Directions may have any length; depths are distances. Colours are the splats' alone, on black.
         """
-        try:
-            origins, directions = np.broadcast_arrays(np.asarray(origins, float), np.asarray(directions, float))
-            far = np.broadcast_to(far, origins.shape[:-1])
-            lengths = np.linalg.norm(directions.reshape(*far.shape, 3), axis=-1, keepdims=True)
-        except ValueError as error:
-            raise InputError("give origins and directions (..., 3) and `far` (...) that broadcast together") from error
-        if not (np.isfinite(origins).all() and np.isfinite(lengths).all() and lengths.all() and (far >= 0).all()):
-            raise InputError("some rays have no finite origin, no direction or a negative `far`; leave them out")
-        loaded = self._load()
-        return trace_rays(loaded.renderer, loaded.gaussians, origins - loaded.splats.origin, directions / lengths, far)
+        return self._load().trace(origins, directions, far, darkest=DARKEST)
+
+    def ranges(self, origins: ArrayLike, directions: ArrayLike, *, far: ArrayLike = np.inf) -> np.ndarray:
+        """The depths that `cast` gives, but sooner, since nothing behind them is drawn."""
+        return self._load().trace(origins, directions, far, darkest=0.5).depth
 
     def mesh(self, *, on_progress: Callable[[float], None] = lambda done: None) -> Mesh:
         """The surface that the training views see, about the same origin as the splats."""
@@ -124,3 +121,15 @@ class _Loaded:
         self.splats = source.take(spatial_order(source.positions)).about(source.origin + middle)
         self.gaussians, self.renderer, self.darkroom = upload_gaussians(self.splats), Renderer(), Darkroom()
         self.optics = lru_cache(maxsize=8)(Optics)
+
+    def trace(self, origins: ArrayLike, directions: ArrayLike, far: ArrayLike, *, darkest: float) -> Traced:
+        try:
+            origins, directions = np.broadcast_arrays(np.asarray(origins, float), np.asarray(directions, float))
+            far = np.broadcast_to(far, origins.shape[:-1])
+            lengths = np.linalg.norm(directions.reshape(*far.shape, 3), axis=-1, keepdims=True)
+        except ValueError as error:
+            raise InputError("give origins and directions (..., 3) and `far` (...) that broadcast together") from error
+        if not (np.isfinite(origins).all() and np.isfinite(lengths).all() and lengths.all() and (far >= 0).all()):
+            raise InputError("some rays have no finite origin, no direction or a negative `far`; leave them out")
+        self.renderer.darkest = darkest
+        return trace_rays(self.renderer, self.gaussians, origins - self.splats.origin, directions / lengths, far)

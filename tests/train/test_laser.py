@@ -41,7 +41,7 @@ def scan_wall(splats, steps):
         if step % 16 == 15:
             draft = read_draft(table)
             surface.label(draft)
-            table = rebuild(table, densify(draft, 0, settings))
+            rebuild(table, densify(draft, 0, settings))
     return Scene(download_splats(table.gaussians, np.zeros(3))), read_draft(table).tallies[:, Tally.LABEL]
 
 

@@ -69,7 +69,7 @@ def test_densifying_prunes_the_faint_and_splits_the_most_pulled_but_keeps_the_pi
     draft = densify(draft, 450, Settings())
     np.testing.assert_array_equal(np.bincount(draft.parents), [0] * 50 + [1] * 240 + [2] * 100 + [1] * 10)
 
-    table = rebuild(table, draft)
+    rebuild(table, draft)
     np.testing.assert_array_equal(
         download(table.means, 450, Column.WIDTH)[:, 0] > 0, (draft.parents < 290) | (draft.parents >= 390)
     )
@@ -84,7 +84,8 @@ def test_image_steps_and_splits_cannot_move_an_anchored_gaussian_off_its_plane()
     draft = read_draft(table)
     draft.tallies[:30, Tally.LABEL], draft.tallies[:30, NORMAL] = Label.ANCHORED, normal
     draft.tallies[:30, Tally.FLAT] = 1
-    table, optimiser = rebuild(table, draft), Optimiser(Settings(), thickness=0.004)
+    rebuild(table, draft)
+    optimiser = Optimiser(Settings(), thickness=0.004)
     for _ in range(20):
         optimiser.step(table, given(rng.normal([5, 0, 0, *[-1] * 61], 1, (60, Column.WIDTH)), np.ones(60)), 0.0)
     held = download_splats(table.gaussians, np.zeros(3)).take(slice(30))

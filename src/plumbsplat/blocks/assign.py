@@ -47,7 +47,7 @@ def sample_ends(scene: Scene, cameras: Sequence[Camera]) -> Ends:
     points, ranges = [], []
     for camera in cameras:
         directions = grid(camera.lens) @ camera.rotation.T
-        depths = scene.cast(camera.position, directions).depth
+        depths = scene.ranges(camera.position, directions)
         ranges.append(depths[stopped := np.isfinite(depths)])
         points.append(camera.position - scene.splats.origin + ranges[-1][:, None] * directions[stopped])
     lengths = np.concatenate(ranges)

@@ -232,6 +232,12 @@ def least_in_block(value: Value) -> Value:
 
 
 @qd.func
+def job_block() -> Value:
+    """The `block_dim` of a loop over jobs. A CPU's threads take them one at a time, since they are so uneven."""
+    return qd.static(1 if qd.cfg.arch == qd.cpu else 64)
+
+
+@qd.func
 def claim(job: Value, first_job: Value, starts: _Array, group_of: _Array, like: _Array) -> Value:
     """A job's share of blocks that come in groups: (group, first piece, end piece, slot of working memory).
 

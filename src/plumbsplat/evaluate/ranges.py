@@ -14,7 +14,7 @@ def range_errors(scene: Scene, withheld: Scans) -> dict[str, Any]:
         return {}
     origins = np.concatenate([sweep.origins[sweep.origin_of] for sweep in withheld.sweeps])
     offsets = np.concatenate([sweep.offsets for sweep in withheld.sweeps])
-    errors = 100 * np.abs(scene.cast(origins, offsets).depth - np.linalg.norm(offsets, axis=1))
+    errors = 100 * np.abs(scene.ranges(origins, offsets) - np.linalg.norm(offsets, axis=1))
     median, high = np.quantile(errors, [0.5, 0.9], method="nearest").tolist()
     return {
         "withheld_beams": len(errors),

@@ -17,6 +17,8 @@ _TILE = (8, 4)
 _REGION = (4, 8)
 """Rows and columns of pixels in a packet, of packets in a tile, and of tiles in a region."""
 _BANDS = 8
+_FEWEST_PACKETS = 64
+"""A few scattered rays leave lanes empty, since one packet of them all would reach every Gaussian."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def ray_bundle(
     keys = curve_places(rays[:, : Ray.FAR])
     order = np.argsort(keys) if origin_of is None else np.argsort(origin_of.astype(np.int64) << 32 | keys)
     origins = np.zeros(count, np.int32) if origin_of is None else origin_of[order]
-    starts = runs(origins)
+    starts = runs(origins, most=min(count // _FEWEST_PACKETS + 1, Size.PACKET))
     places = starts[:-1, None] + np.arange(Size.PACKET)
     sources = np.where(places < starts[1:, None], order[np.minimum(places, count - 1)], -1)
     tile_starts = runs(origins[starts[:-1]])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import quadrants as qd
 
 from plumbsplat.device import Floats, Lanes
-from plumbsplat.device.simd import Static, Value, claim, filled, highest, pieces, set_bit, store
+from plumbsplat.device.simd import Static, Value, claim, filled, highest, job_block, pieces, set_bit, store
 from plumbsplat.render.admit import Entries, Lists
 from plumbsplat.render.hits import Hits, facing, find_lights, gather, load_rays, meet, stopping_peak
 from plumbsplat.render.layout import Draw, Limit, Out, Ray
@@ -35,7 +35,7 @@ def locate(traffic: Traffic, hits: Hits, tile: Value, piece: Value, slot: Value)
 @qd.kernel(fastcache=True)
 def composite(traffic: Traffic, hits: Hits, out: Lanes, first: qd.i32, end: qd.i32, geometry: Static) -> None:
     """Colour and opacity, and with `geometry` the rest of `Out`."""
-    qd.loop_config(block_dim=1 if qd.static(qd.cfg.arch == qd.cpu) else 64)
+    qd.loop_config(block_dim=job_block())
     for job in range(first, end):
         tile, first_piece, end_piece, slot = claim(job, first, traffic.tree.first, traffic.tree.tile_of, out)
         for piece in range(first_piece, end_piece):
@@ -72,7 +72,7 @@ def composite(traffic: Traffic, hits: Hits, out: Lanes, first: qd.i32, end: qd.i
 @qd.kernel(fastcache=True)
 def transmit(traffic: Traffic, hits: Hits, out: Lanes, first: qd.i32, end: qd.i32) -> None:
     """The light at each ray's far end, or some value below `hits.darkest`. A product needs no order."""
-    qd.loop_config(block_dim=1 if qd.static(qd.cfg.arch == qd.cpu) else 64)
+    qd.loop_config(block_dim=job_block())
     for job in range(first, end):
         tile, first_piece, end_piece, slot = claim(job, first, traffic.tree.first, traffic.tree.tile_of, out)
         for piece in range(first_piece, end_piece):

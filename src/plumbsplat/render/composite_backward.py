@@ -14,6 +14,7 @@ from plumbsplat.device.simd import (
     add_totals,
     claim,
     filled,
+    job_block,
     least_in_block,
     load,
     magnitude,
@@ -41,7 +42,7 @@ def composite_backward(
     to_rays: qd.i32,
 ) -> None:
     """`slopes` is (packets, Out.WIDTH, 32). With `to_rays`, `turns` (packets, 3, 32) gets the directions' gradients."""
-    qd.loop_config(block_dim=1 if qd.static(qd.cfg.arch == qd.cpu) else 64)
+    qd.loop_config(block_dim=job_block())
     for job in range(first, end):
         tile, first_piece, end_piece, slot = claim(job, first, traffic.tree.first, traffic.tree.tile_of, slopes)
         for piece in range(first_piece, end_piece):

@@ -18,7 +18,7 @@ from plumbsplat.render.gaussians import Gaussians, stored_scale2
 from plumbsplat.render.harmonics import basis
 from plumbsplat.render.layout import Column, Draw, Foot, Limit, Pull, Size, Support
 from plumbsplat.render.sphere import look_up
-from plumbsplat.render.tree import Tree, children_reached, cone_of_sphere
+from plumbsplat.render.tree import Tree, cone_of_sphere, is_reached
 
 
 @dataclass
@@ -62,10 +62,8 @@ def cull(gaussians: Gaussians, tree: Tree, sight: Sight, blur: qd.f32, totals: I
         sin = gaussians.spheres[4 * cluster + 3] / distance
         radius = qd.min(sin + 3 * (blur + Limit.THINNEST) * (1 + sin), 2.0)
         cos, sin = cone_of_sphere(radius)
-        sphere, reached = [offset / distance, cos, sin, radius * qd.Matrix.identity(qd.f32, 3), 1e-6], 0
-        for root in range(tree.roots[origin], tree.roots[origin + 1]):
-            reached |= children_reached(tree, root, sphere)
-        sight.slots[pair] = qd.select(reached != 0, 1, 0)
+        sphere = [offset / distance, cos, sin, radius * qd.Matrix.identity(qd.f32, 3), 1e-6]
+        sight.slots[pair] = qd.select(is_reached(tree, origin, sphere) != 0, 1, 0)
     scan(sight.slots, sight.origins * sight.clusters)
     totals[0] = sight.slots[sight.origins * sight.clusters]
 

@@ -20,7 +20,7 @@ from plumbsplat.render.layout import Column, Draw, Out, Pull, Size, Support
 from plumbsplat.render.prepare import Prepared, Sight, cull, prepare
 from plumbsplat.render.prepare_backward import Gradients, prepare_backward
 
-FAINTEST = 1 / 255
+FAINTEST, DARKEST = 1 / 255, 1e-4
 Stopwatch = Callable[[str], AbstractContextManager[Any]]
 """Given a stage's name, a context to run it in. Benchmarks time the stages with it."""
 
@@ -32,7 +32,7 @@ class Renderer:
     `darkest` is left, and hits whose α is below `faintest` are skipped.
     """
 
-    def __init__(self, *, darkest: float = 1e-4, stopwatch: Stopwatch = nullcontext) -> None:
+    def __init__(self, *, darkest: float = DARKEST, stopwatch: Stopwatch = nullcontext) -> None:
         self._pool, self.darkest, self._stage = Pool(), darkest, stopwatch
         self.faintest = FAINTEST
         self._totals, self._overflowed, self._capacity = ints(1), ints(1), 256

@@ -88,14 +88,14 @@ def pruned(tree: Tree, wanted: np.ndarray) -> Tree:
     return replace(tree, present=upload(present.astype(np.uint32).view(np.int32), ints))
 
 
-def runs(*labels: np.ndarray) -> np.ndarray:
-    """Starts, then the end, of the runs of at most 32 items over which all labels stay the same."""
+def runs(*labels: np.ndarray, most: int = Size.PACKET) -> np.ndarray:
+    """Starts, then the end, of the runs of at `most` so many items over which all labels stay the same."""
     count = len(labels[0])
     changes = np.flatnonzero(np.any([label[1:] != label[:-1] for label in labels], axis=0)) + 1
     starts, ends = np.append(0, changes), np.append(changes, count)
-    parts = -(-(ends - starts) // Size.PACKET)
+    parts = -(-(ends - starts) // most)
     within = np.arange(parts.sum()) - np.repeat(np.cumsum(parts) - parts, parts)
-    return np.append(np.repeat(starts, parts) + within * Size.PACKET, count)
+    return np.append(np.repeat(starts, parts) + within * most, count)
 
 
 @qd.kernel(fastcache=True)
@@ -188,3 +188,18 @@ def children_reached(tree: Tree, node: Value, support: Static) -> Value:
             gap = greater(gap, outside * outside - dot(reach, reach))
         mask |= bits(gap <= 0) << part
     return mask & tree.present[node]
+
+
+@qd.func
+def is_reached(tree: Tree, origin: Value, support: Static) -> Value:
+    """Non-zero unless the support misses every packet of an origin."""
+    packets = 0
+    for root in range(tree.roots[origin], tree.roots[origin + 1]):
+        regions = children_reached(tree, root, support)
+        while (regions != 0) & (packets == 0):
+            region = tree.first[root] + qd.math.ffs(regions) - 1
+            tiles, regions = children_reached(tree, region, support), regions & (regions - 1)
+            while (tiles != 0) & (packets == 0):
+                packets = children_reached(tree, tree.first[region] + qd.math.ffs(tiles) - 1, support)
+                tiles &= tiles - 1
+    return packets

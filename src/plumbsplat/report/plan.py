@@ -110,7 +110,7 @@ def _in_sight(points: np.ndarray, scene: Scene, cameras: Sequence[Camera], *, sl
         if len(rest := np.flatnonzero(~seen & cameras[index].sees(points)[1])):
             offsets = points[rest] - cameras[index].position
             far = (0.98 * lengths(offsets) - slack).clip(0)
-            seen[rest] = scene.cast(cameras[index].position, offsets, far=far).opacity < 0.5
+            seen[rest] = np.isinf(scene.ranges(cameras[index].position, offsets, far=far))
     return seen
 
 

@@ -52,7 +52,7 @@ def scan(
     trajectory = world_from_sensor if isinstance(world_from_sensor, Trajectory) else _still(world_from_sensor, start)
     beams, far = lidar.beams(start), lidar.far / metres_per_unit
     rays = deskew(far * beams.directions, start + beams.times, trajectory, tolerance=_SHARED_METRES / metres_per_unit)
-    ranges = metres_per_unit * scene.cast(rays.origins.take(rays.origin_of, axis=0), rays.offsets, far=far).depth
+    ranges = metres_per_unit * scene.ranges(rays.origins.take(rays.origin_of, axis=0), rays.offsets, far=far)
     found = (ranges >= lidar.near) & (ranges < lidar.far)
     ranges = np.random.default_rng(seed).normal(ranges[found], noise)
     return Scan(start, ranges[:, None] * beams.directions[found], beams.times[found], beams.rings[found])

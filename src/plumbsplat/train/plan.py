@@ -12,8 +12,8 @@ from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera
 from plumbsplat.train.settings import Settings
 
-BYTES_PER_GAUSSIAN = 3000
-"""At the peak, when densification holds two tables."""
+BYTES_PER_GAUSSIAN = 2500
+"""At the peak, during a densification."""
 _MOST_ON_GPU = 2_000_000
 """The back ends do not tell their free memory. This many fit in 6 GB."""
 _MOST_ON_CPU = 1_000_000

@@ -9,7 +9,7 @@ import quadrants as qd
 from plumbsplat.device import Floats, Ints, Lanes, download, floats, ints, lanes, upload
 from plumbsplat.device.simd import pieces, poke
 from plumbsplat.render import Gaussians
-from plumbsplat.render.gaussians import enclose, gaussians_from_rows
+from plumbsplat.render.gaussians import enclose
 from plumbsplat.render.layout import Column
 from plumbsplat.train.layout import Tally
 
@@ -58,27 +58,38 @@ def read_labels(table: Table) -> np.ndarray:
     return download(table.tallies, table.gaussians.count, Tally.WIDTH, columns=columns)[:, 0].astype(np.uint8)
 
 
-def rebuild(table: Table, draft: Draft) -> Table:
-    size = len(draft.parents) * Column.WIDTH
-    new = Table(gaussians_from_rows(lanes(size), len(draft.parents)), lanes(size), lanes(size), upload(draft.tallies))
-    parents, shapes = upload(draft.parents, ints), upload(draft.shapes)
-    _copy_rows(table, new, parents, shapes)
-    enclose(new.gaussians)
-    qd.sync()  # so that the old table can be freed
-    return new
+def rebuild(table: Table, draft: Draft) -> None:
+    """An array at a time, so that only one is ever held twice. A Gaussian with no bias starts without moments."""
+    gaussians, count, parents = table.gaussians, len(draft.parents), upload(draft.parents, ints)
+    shapes, has_moments = upload(draft.shapes), draft.tallies[:, Tally.FIRST_BIAS] > 0
+
+    def gathered(old: Lanes, factors: np.ndarray) -> Lanes:
+        new, on_device = lanes(count * Column.WIDTH), upload(factors)
+        _gather_rows(old, new, parents, on_device, count)
+        qd.sync()  # so that the old one can be freed
+        return new
+
+    table.means = gathered(table.means, has_moments)
+    table.spreads = gathered(table.spreads, has_moments)
+    gaussians.rows, gaussians.count = gathered(gaussians.rows, np.ones(count)), count
+    gaussians.spheres, table.tallies = floats(4 * gaussians.clusters), upload(draft.tallies)
+    _put_shapes(gaussians, shapes)
+    enclose(gaussians)
+    qd.sync()
 
 
 @qd.kernel(fastcache=True)
-def _copy_rows(old: Table, new: Table, parents: Ints, shapes: Floats) -> None:
+def _gather_rows(old: Lanes, new: Lanes, parents: Ints, factors: Floats, rows: qd.i32) -> None:
     qd.loop_config(block_dim=256)
-    for index in range(new.gaussians.count):
-        count, kept = (
-            2 * pieces(new.means),
-            qd.select(new.tallies[index * Tally.WIDTH + Tally.FIRST_BIAS] > 0, 1.0, 0.0),
-        )
+    for index in range(rows):
+        count = 2 * pieces(new)
         for piece in range(count):
-            here, there = index * count + piece, parents[index] * count + piece
-            new.gaussians.rows[here] = old.gaussians.rows[there]
-            new.means[here], new.spreads[here] = kept * old.means[there], kept * old.spreads[there]
+            new[index * count + piece] = factors[index] * old[parents[index] * count + piece]
+
+
+@qd.kernel(fastcache=True)
+def _put_shapes(gaussians: Gaussians, shapes: Floats) -> None:
+    qd.loop_config(block_dim=256)
+    for index in range(gaussians.count):
         for column in range(Column.FILTER + 1):
-            poke(new.gaussians.rows, index * Column.WIDTH + column, shapes[index * (Column.FILTER + 1) + column])
+            poke(gaussians.rows, index * Column.WIDTH + column, shapes[index * (Column.FILTER + 1) + column])

@@ -65,13 +65,13 @@ class Trainer:
 
     def step(self, index: int, progress: float) -> bool:
         """Learn from a photo, and now and then from a sector of beams. Says whether it traced geometry too."""
-        settings, gaussians, sensor = self.settings, self.table.gaussians, self.fit.sensor(index)
+        settings, gaussians = self.settings, self.table.gaussians
         view = self._views.load(index, halvings=sum(progress < end for end in settings.coarse_until))
         camera = self.refiner.camera(index) if self.refiner else self.photos[index].camera
         shaping = self._geometry.is_due(self.steps, progress)
         geometry, refining = shaping or bool(self._custom), bool(self.refiner and self.refiner.is_due(progress))
 
-        rough, shrink = progress < settings.rough_until, sensor.given.width / view.optics.lens.width
+        rough = progress < settings.rough_until
         self._renderer.darkest, self._renderer.faintest = (
             (4 * settings.darkest, 0.02) if rough else (settings.darkest, FAINTEST)
         )
@@ -84,10 +84,10 @@ class Trainer:
         with self._stage("optimiser"):
             if shaping:
                 self._geometry.add_extent(gaussians, gradients, camera.position)
-            tally_view(self.table, gradients, FILTER_PIXELS / shrink)
-            self._optimiser.step(self.table, gradients, progress, shrink=shrink, looks_only=as_viewers_do)
+            tally_view(self.table, gradients, FILTER_PIXELS / view.shrink)
+            self._optimiser.step(self.table, gradients, progress, shrink=view.shrink, looks_only=as_viewers_do)
             if self.refiner and refining:
-                self.refiner.step(index, sensor, view.optics, gradients, progress)
+                self.refiner.step(index, self.fit.sensor(index), view, gradients, progress)
 
         if self.laser and self.steps % settings.laser_every == 0:
             with self._stage("laser"):
@@ -100,13 +100,13 @@ class Trainer:
         draft = read_draft(self.table)
         if self._surface and self.settings.anchor:
             self._surface.label(draft)
-        self.table = rebuild(self.table, densify(draft, target, self.settings))
+        rebuild(self.table, densify(draft, target, self.settings))
 
     def _slopes(
         self, index: int, view: View, camera: Camera, composited: Lanes, shaping: bool, progress: float
     ) -> Lanes:
         """All the losses' gradients for the composite. The appearance takes its step on the way."""
-        (optics, canvas, target, *_), darkroom = view, self._darkroom
+        optics, canvas, target, darkroom = view.optics, view.canvas, view.target, self._darkroom
         darkroom.expose(optics.film, optics.bundle, composited, self.fit.appearance.background, camera.rotation)
         colours = darkroom.develop(self.fit.look(index))
         by_picture = self._photometric.gradient(canvas, colours, target)

@@ -25,6 +25,8 @@ _OPTICS_BYTES = 90
 class View(NamedTuple):
     optics: Optics
     canvas: Canvas
+    shrink: float
+    """How many times smaller than the photo it is."""
     target: Ints
     bundle: Bundle
     """The optics', less any packets that need not be traced."""
@@ -47,7 +49,8 @@ class Views:
         if halvings != self._halvings:
             self._start(halvings)
         optics, canvas = self._optics.get(self._fit.sensor_of[view]) or self._load_optics(view)
-        return View(optics, canvas, *self._targets.get(view) or self._load_target(view, optics))
+        shrink = self._photos[view].camera.lens.width / optics.lens.width
+        return View(optics, canvas, shrink, *self._targets.get(view) or self._load_target(view, optics))
 
     def _start(self, halvings: int) -> None:
         qd.sync()  # so that the arrays can be freed

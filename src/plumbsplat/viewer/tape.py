@@ -34,7 +34,7 @@ class Tape:
 
     def click(self, origin: np.ndarray, direction: np.ndarray) -> None:
         """A unit ray in the world. A third click starts again, and one that meets nothing clears the tape."""
-        depth = float(self._exhibit.scene.cast(origin, direction).depth)
+        depth = float(self._exhibit.scene.ranges(origin, direction))
         self._ends = [*self._ends[: len(self._ends) % 2], origin + depth * direction] if np.isfinite(depth) else []
         self.show(self._exhibit)
 

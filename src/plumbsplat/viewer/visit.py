@@ -142,7 +142,7 @@ class Visit:
         elif how == "Walk":
             self.eye.look(pose[:3, 3], pose[:3, 2])
         else:
-            depth = float(self.exhibit.scene.cast(pose[:3, 3], pose[:3, 2]).depth)
+            depth = float(self.exhibit.scene.ranges(pose[:3, 3], pose[:3, 2]))
             self.eye.look(pose[:3, 3], pose[:3, 2], pivot=depth if 0 < depth < math.inf else stage.radius / stage.scale)
 
     def _click(self, click: "SceneClickEvent") -> None:

@@ -10,6 +10,8 @@ from plumbsplat.sensors import Camera
 from plumbsplat.train.adam import Adam
 
 _DAMPING = 0.003
+_SIGNIFICANT = 3.0
+"""Standard errors."""
 _LEAST_PIXELS, _MOST_PIXELS = 0.1, 1.5
 
 
@@ -32,6 +34,17 @@ class Mover(Adam):
 
     def take_away(self, changes: np.ndarray) -> None:
         self.values -= np.linalg.solve(self.from_pixels, changes[..., None])[..., 0]
+
+    def slope(self, rows: np.ndarray, causes: np.ndarray, effects: np.ndarray, *, repeats: int = 1) -> float:
+        """Of one change against another for some rows, fitted in pixels; 0 if chance could explain it.
+
+        Each product may enter the fit so many `repeats`, which multiplies its variance.
+        """
+        x, y = (np.linalg.solve(self.from_pixels[rows], each[..., None]) for each in (causes, effects))
+        strength = np.sum(x**2) + 1e-30
+        slope = np.sum(x * y) / strength
+        variance = repeats * np.sum((y - slope * x) ** 2) / max(y.size, 1) / strength
+        return float(slope * (slope**2 > _SIGNIFICANT**2 * variance))
 
 
 def twist_metric(camera: Camera, points: np.ndarray) -> np.ndarray:

@@ -32,8 +32,10 @@ class Gauge:
             self._biased = np.zeros((7, 2))
             self._biased[3:6, 0], self._biased[6, 1] = np.sign(np.vecdot(eyes[nearest] - points, normals)) @ normals, 1
 
-    def hold(self, *, bias_pixels: float) -> None:
-        self._undo(self._modes @ self._biased, self._poses.metrics * _APART, bias_pixels)
+    def undo_bias(self, most_pixels: float) -> None:
+        self._undo(self._modes @ self._biased, self._poses.metrics * _APART, most_pixels)
+
+    def undo_drift(self) -> None:
         self._undo(self._modes @ self._blind, self._poses.metrics, np.inf)
 
     def _undo(self, modes: np.ndarray, metrics: np.ndarray, most_pixels: float) -> None:

@@ -18,12 +18,13 @@ class LensFit:
 
     def __init__(self, given: Lens) -> None:
         self.given = self.lens = given
-        side = np.linspace(0, 1, 41)[1::2], np.linspace(0, 1, 41)[1::2]
-        self._probes = np.stack(np.meshgrid(*side), axis=-1).reshape(-1, 2) * (given.width, given.height)
+        side = np.linspace(0, 1, 41)[1::2]
+        self._probes = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2) * (given.width, given.height)
         self._probes = self._probes[given.contains(self._probes) & given.unproject(self._probes)[1]]
         shifts = _pixel_slopes(given, given.unproject(self._probes)[0])
         self.mover = Mover(np.einsum("nia,nja->ij", shifts, shifts)[None] / max(len(shifts), 1))
         self.photos, self.since = 0, 0.0
+        self._is_centre = np.isin(MODELS[given.model][1].split(), ["cx", "cy"])
         self._gradient, self._slopes = np.zeros(len(given.params)), np.zeros(0)
         self._optics: Optics | None = None
 
@@ -36,8 +37,8 @@ class LensFit:
 
     def step(self, rate: float, progress: float, *, centre_too: bool) -> None:
         """A step that would give the lens a fold inside its image, where it had none, is not taken."""
-        before, is_centre = self.mover.values.copy(), np.isin(MODELS[self.given.model][1].split(), ["cx", "cy"])
-        self.mover.move(0, self._gradient * (centre_too | ~is_centre), rate)
+        before = self.mover.values.copy()
+        self.mover.move(0, self._gradient * (centre_too | ~self._is_centre), rate)
         if _with_params(self.given, self.given.params + self.mover[0]).folds_in_image > self.given.folds_in_image:
             self.mover.values[:] = before
         self._gradient, self.photos, self.since = 0 * self._gradient, 0, progress

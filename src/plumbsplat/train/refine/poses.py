@@ -20,8 +20,6 @@ from plumbsplat.train.refine.flow import Mover, twist_metric
 _RIGID_PIXELS = 0.05
 _SHARED_PACE, _SHARED_HEAD_START = 0.15, 0.3
 """Shares of the rate: a mounting must be found before the scene has bent to it."""
-_SIGNIFICANT = 3.0
-"""Standard errors."""
 _MOMENT = 0.01
 """Seconds over which the trajectory's rate is taken."""
 
@@ -53,6 +51,7 @@ class Poses:
             self._rates = (
                 twists_between(*(self._travel(every, t) @ self.given for t in (-_MOMENT, _MOMENT))) / 2 / _MOMENT
             )
+        self._stop_rates = means_by(self.stop_of, np.linalg.solve(self.carried, self._rates[..., None])[..., 0])
         self.clock = Mover(self.pixels(self._rates)[None, :, None].mean(axis=1, keepdims=True) ** 2 + 1e-9)
 
     @property
@@ -122,19 +121,10 @@ class Poses:
 
     def _share_lateness(self) -> None:
         """Stops that all move by their own speed, well beyond chance, show an offset of the clock."""
-        moved, rates = (
-            self.stops.steps > 0,
-            means_by(self.stop_of, np.linalg.solve(self.carried, self._rates[..., None])[..., 0]),
-        )
-        if self._trajectory is None or moved.sum() < 4:
-            return
-        to_pixels = np.linalg.inv(self.stops.from_pixels[moved])
-        speeds, shifts = (
-            np.vecdot(to_pixels, (each - each.mean(axis=0))[:, None]) for each in (rates[moved], self.stops[moved])
-        )
-        strength = np.sum(speeds**2) + 1e-30
-        seconds = np.sum(speeds * shifts) / strength
-        if abs(seconds) > _SIGNIFICANT * np.sqrt(np.mean((shifts - seconds * speeds) ** 2) / strength):
+        moved, rates = self.stops.steps > 0, self._stop_rates
+        if self._trajectory is not None and moved.sum() >= 4:
+            speeds, shifts = (each - each.mean(axis=0) for each in (rates[moved], self.stops[moved]))
+            seconds = self.stops.slope(moved, speeds, shifts)
             self.stops.take_away(seconds * rates * moved[:, None])
             self.clock.take_away(np.array([[-seconds]]))
 

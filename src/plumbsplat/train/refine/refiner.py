@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import quadrants as qd
 
-from plumbsplat.appearance import Optics, Sensor
+from plumbsplat.appearance import Sensor
 from plumbsplat.capture import Photo
 from plumbsplat.device import Lanes, Pool, download
 from plumbsplat.device.simd import add_totals, filled, pieces
@@ -23,6 +23,7 @@ from plumbsplat.train.refine.gauge import Gauge
 from plumbsplat.train.refine.lenses import LensFit
 from plumbsplat.train.refine.poses import Poses
 from plumbsplat.train.settings import Settings
+from plumbsplat.train.views import View
 
 _FEWEST_PHOTOS = 4
 """That must share a lens for it to be refined."""
@@ -38,7 +39,7 @@ _JUDGED_AT, _NOISE_PIXELS = 0.42, 0.35
 
 
 class Refiner:
-    """Views are counted among the `photos`. Of the `withheld`, only the cameras, stops and times are used.
+    """An `index` counts among the `photos`. Of the `withheld`, only the cameras, stops and times are used.
 
     `points` are some of the scene's. A `trajectory` is the LiDAR's, on which the cameras ride, and `measured` is the
     surface that the Gaussians are anchored to.
@@ -62,6 +63,7 @@ class Refiner:
             for lens, count in Counter(photo.camera.lens for photo in photos).items()
             if count >= _FEWEST_PHOTOS and settings.lens_rate and not isinstance(lens, Equirectangular)
         }
+        self._places = {lens: place for place, lens in enumerate(self.lenses, 1)}
         self._pool, self._steps = Pool(), 0
         self.verdicts = np.zeros(1 + len(self.lenses))
         """For the poses and then each lens: 0 until it is judged, then 1 if it is refined on, or -1 if it was right."""
@@ -69,29 +71,27 @@ class Refiner:
     def is_due(self, progress: float) -> bool:
         return self._settings.refine_from <= progress < self._settings.refine_until and bool(self.verdicts.max() >= 0)
 
-    def camera(self, view: int) -> Camera:
-        camera = self._photos[view].camera
+    def camera(self, index: int) -> Camera:
+        camera = self._photos[index].camera
         lens = self.lenses[camera.lens].lens if camera.lens in self.lenses else camera.lens
-        return replace(camera, lens=lens, world_from_camera=self.poses.at(np.array([view]))[0])
+        return replace(camera, lens=lens, world_from_camera=self.poses.at(np.array([index]))[0])
 
-    def step(self, view: int, sensor: Sensor, optics: Optics, gradients: Gradients, progress: float) -> None:
-        settings, bundle = self._settings, optics.bundle
+    def step(self, index: int, sensor: Sensor, view: View, gradients: Gradients, progress: float) -> None:
+        settings, optics, bundle, shrink = self._settings, view.optics, view.optics.bundle, view.shrink
         sums = self._pool("sums", sum_rows, bundle.packets)
         clear_sums(sums, bundle.packets)
         _sum_packets(bundle.rays, gradients.directions, sums, bundle.packets)
         totals = download(sums, bundle.packets, 16, columns=slice(6))
-        by_position = gradients.by_origins(bundle.origins).sum(axis=0) @ self._photos[view].camera.rotation
+        by_position = gradients.by_origins(bundle.origins).sum(axis=0) @ self._photos[index].camera.rotation
         by_twist = np.append(np.ones(bundle.packets, np.float32) @ totals[:, 3:], by_position)
 
         # Errors are found at the size that shows them, and the last steps are too small to leave any jitter.
         done = (progress - settings.refine_from) / (settings.refine_until - settings.refine_from)
-        shrink = sensor.given.width / optics.lens.width
         pace = shrink**0.5 * (1 - done) ** 1.5
         if self.verdicts[0] >= 0:
-            self._step_poses(view, by_twist, pace, done, shrink)
-        if (fit := self.lenses.get(sensor.given)) and self.verdicts[
-            place := 1 + list(self.lenses).index(fit.given)
-        ] >= 0:
+            self._step_poses(index, by_twist, pace, done, shrink)
+        if (place := self._places.get(sensor.given)) and self.verdicts[place] >= 0:
+            fit = self.lenses[sensor.given]
             fit.gather(optics, totals[:, :3])
             if fit.photos >= _FEWEST_PHOTOS and progress - fit.since > 1 / (shrink * _LENS_STEPS):
                 fit.step(pace * settings.lens_rate, progress, centre_too=done > _CENTRE_FROM)
@@ -100,11 +100,13 @@ class Refiner:
                 sensor.refined = fit.lens
                 optics.recalibrate(fit.lens)
 
-    def _step_poses(self, view: int, by_twist: np.ndarray, pace: float, done: float, shrink: float) -> None:
+    def _step_poses(self, index: int, by_twist: np.ndarray, pace: float, done: float, shrink: float) -> None:
         poses, self._steps = self.poses, self._steps + 1
-        poses.step(view, by_twist, pace * self._settings.pose_rate, shared_only=done < self._settings.shared_until)
+        poses.step(index, by_twist, pace * self._settings.pose_rate, shared_only=done < self._settings.shared_until)
         if self._steps % max(len(self._photos) // 20, 20) == 0:
-            self._gauge.hold(bias_pixels=_BIAS_PIXELS * shrink * (done > _FREE_UNTIL))
+            if done > _FREE_UNTIL:
+                self._gauge.undo_bias(_BIAS_PIXELS * shrink)
+            self._gauge.undo_drift()
             poses.share_out()
             if self._was_right(0, np.sqrt(np.mean(poses.pixels(poses.changes())[poses.trained] ** 2)) / shrink, done):
                 poses.forget()
@@ -145,7 +147,7 @@ class Refiner:
             ]
         if poses.clock_seconds is not None:
             report["clock_seconds"] = _rounded(poses.clock_seconds)
-        return [self.camera(view) for view in range(len(names))], report
+        return [self.camera(index) for index in range(len(names))], report
 
 
 def _rounded(value: float | np.floating) -> float:
