@@ -27,13 +27,13 @@ class PhotometricLoss:
         self._pool, self._weights = Pool(), (settings.ssim_share, settings.opacity_prior)
         self._outliers = Outliers(settings.outlier_tolerance)
 
-    def gradient(self, canvas: Canvas, colours: Lanes, target: Ints) -> Lanes:
+    def gradient(self, canvas: Canvas, colours: Lanes, target: Ints, *, focal: float) -> Lanes:
         """(packets, 4, 32) for `colours` (packets, 3, 32) and for the opacity. It is overwritten by the next call."""
         planes = self._pool("planes", lanes, 32 * Plane.COUNT * (canvas.packets + 1))
         by_picture = self._pool("gradient", lanes, 128 * canvas.packets)
         for channel in range(3):
             _compare(canvas, colours, target, planes, by_picture, channel, *self._weights)
-        self._outliers.discount(canvas, planes, by_picture)
+        self._outliers.discount(canvas, focal, planes, by_picture)
         return by_picture
 
 

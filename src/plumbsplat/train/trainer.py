@@ -109,7 +109,7 @@ class Trainer:
         optics, canvas, target, darkroom = view.optics, view.canvas, view.target, self._darkroom
         darkroom.expose(optics.film, optics.bundle, composited, self.fit.appearance.background, camera.rotation)
         colours = darkroom.develop(self.fit.look(index))
-        by_picture = self._photometric.gradient(canvas, colours, target)
+        by_picture = self._photometric.gradient(canvas, colours, target, focal=optics.lens.focal)
         if self._custom:
             to_picture, to_slopes = call_loss(
                 self._custom, optics, replace(camera, lens=optics.lens), composited, colours
