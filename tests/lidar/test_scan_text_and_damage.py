@@ -12,6 +12,7 @@ from pypcd4 import Encoding, PointCloud
 
 from plumbsplat.errors import InputError
 from plumbsplat.lidar import read_cloud, read_trajectory
+from plumbsplat.splats.ply import write_points
 
 POSES = [[1_700_000_000.25, 1.5, -2, 3, 0, 0.6, 0, 0.8], [1_700_000_000.75, 2.5, -2, 3, 0.8, 0, 0.6, 0]]
 POINTS = np.random.default_rng(0).normal(0, 8, (777, 3)).astype(np.float32)
@@ -29,6 +30,10 @@ POINTS = np.random.default_rng(0).normal(0, 8, (777, 3)).astype(np.float32)
             "{ns},{x},{y},{z},{qw},{qx},{qy},{qz},9",
         ),
         ("# counter, sec, nsec, x, y, z, qx, qy, qz, qw", "7, {sec}, {nsec}, {x}, {y}, {z}, {qx}, {qy}, {qz}, {qw}"),
+        ("time ,pos x ,pos y ,pos z ,q w ,q x ,q y ,q z ", "{t},{x},{y},{z},{qw},{qx},{qy},{qz}"),
+        ("index,quality,time,x,y,z,qx,qy,qz,qw", "7,1,{t},{x},{y},{z},{qx},{qy},{qz},{qw}"),
+        (",t,x,y,z,qw,qx,qy,qz,note", "7,{t},{x},{y},{z},{qw},{qx},{qy},{qz},"),
+        ("header.stamp.sec,header.stamp.nanosec,x,y,z,qx,qy,qz,qw", "{sec},{nsec},{x},{y},{z},{qx},{qy},{qz},{qw}"),
         ("", "{ns}\t{x}\t{y}\t{z}\t{qx}\t{qy}\t{qz}\t{qw}"),
     ],
 )
@@ -44,7 +49,16 @@ def test_trajectories_with_headers(tmp_path, header, line):
     np.testing.assert_allclose(np.column_stack([found.times, found.positions, found.xyzw]), POSES, rtol=0, atol=1e-6)
 
 
-@pytest.mark.parametrize("line", ["1 0 0 0 0 0 0", "1 0 O 0 0 0 0 1", "1 0 0 0 0 0 0 2", "1 nan 0 0 0 0 0 1"])
+@pytest.mark.parametrize("header", ["t,px,py,pz,w,x,y,z", "# t x y z q0 q1 q2 q3", "# layout: t x y z qw qx qy qz"])
+def test_a_header_that_is_not_understood_but_puts_qw_first_is_refused(tmp_path, header):
+    (tmp_path / "poses.txt").write_text(f"{header}\n2 0 0 0 1 0 0 0\n")
+    with pytest.raises(InputError, match=r"poses\.txt, .*line 1"):
+        read_trajectory(tmp_path / "poses.txt")
+
+
+@pytest.mark.parametrize(
+    "line", ["1 0 0 0 0 0 0", "1 0 O 0 0 0 0 1", "1 0 0 0 0 0 0 2", "1 nan 0 0 0 0 0 1", "1,#VALUE!,0,0,0,0,0,1"]
+)
 def test_a_bad_first_pose_is_not_taken_for_a_header(tmp_path, line):
     (tmp_path / "poses.txt").write_text(f"{line}\n2 0 0 0 0 0 0 1\n")
     with pytest.raises(InputError, match=r"poses\.txt, line 1"):
@@ -64,6 +78,15 @@ def test_a_text_pcd_as_people_save_it(tmp_path, edit):
     PointCloud.from_xyz_points(POINTS).save(path := tmp_path / "nuage é.pcd", Encoding.ASCII)
     path.write_bytes(edit(path.read_text()).encode())
     np.testing.assert_allclose(read_cloud(path), POINTS, atol=1e-6)
+
+
+def test_clouds_in_utm_keep_their_millimetres(tmp_path):
+    origin = np.array([500_000.0, 4_500_000, 30])
+    write_points(tmp_path / "ours.ply", POINTS + origin, origin)
+    header = f"FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nWIDTH {len(POINTS)}\nPOINTS {len(POINTS)}\nDATA ascii"
+    np.savetxt(tmp_path / "typed.pcd", POINTS + origin, "%.3f", header=header, comments="")
+    for name in ("ours.ply", "typed.pcd"):
+        np.testing.assert_allclose(read_cloud(tmp_path / name), POINTS + origin, rtol=0, atol=1e-3)
 
 
 def written(folder, kind):

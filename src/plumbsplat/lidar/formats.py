@@ -2,16 +2,18 @@
 
 import struct
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from plumbsplat.errors import InputError
 from plumbsplat.extras import require
 from plumbsplat.lidar.las import read_las
 from plumbsplat.lidar.pcd import read_pcd
+from plumbsplat.splats.ply import stated_origin
 from plumbsplat.splats.ply_table import read_vertices
 
 PART = 1_000_000  # returns; larger scans are handled in parts, to bound memory
@@ -85,10 +87,11 @@ def _read_pcd(path: Path) -> Iterator[Cloud]:
 
 def _read_ply(path: Path) -> Iterator[Cloud]:
     try:
-        vertices = read_vertices(path)[0]
+        vertices, comments = read_vertices(path)
     except InputError as error:  # its remedies are for splats
         raise error.__cause__ or error from None
-    yield from _table_parts(vertices, count=len(vertices))
+    origin = stated_origin(path, comments)
+    yield from (replace(part, points=part.points + origin) for part in _table_parts(vertices, count=len(vertices)))
 
 
 def _read_kitti(path: Path) -> Iterator[Cloud]:
@@ -124,8 +127,6 @@ def _read_e57(path: Path) -> Iterator[Cloud]:
 
 
 def _e57_pose(header: Any) -> np.ndarray:
-    from scipy.spatial.transform import Rotation
-
     pose = np.eye(4)
     if header.node.isDefined("pose/rotation"):
         pose[:3, :3] = Rotation.from_quat([header["pose"]["rotation"][axis].value() for axis in "xyzw"]).as_matrix()

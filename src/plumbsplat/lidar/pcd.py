@@ -51,8 +51,9 @@ def _read_header(file: BinaryIO) -> Any:
 
 
 def _read_text(data: bytes, kind: np.dtype) -> np.ndarray:
-    """Integers are read as float64, since writers print them in either way."""
-    loose = np.dtype([(name, "f4" if kind[name] == "f4" else "f8") for name in kind.names or ()])
+    """Integers and coordinates are read as float64, since writers print more digits than they declare."""
+    single = {name for name in kind.names or () if kind[name] == "f4" and name.lower() not in ("x", "y", "z")}
+    loose = np.dtype([(name, "f4" if name in single else "f8") for name in kind.names or ()])
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of an empty table, which the caller reports
         text = io.BytesIO(data.replace(b",", b" "))
         return np.loadtxt(

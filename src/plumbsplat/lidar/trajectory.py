@@ -64,7 +64,7 @@ def read_trajectory(path: str | Path) -> Trajectory:
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     except ValueError as error:
-        raise InputError(f"{path}, {error}; correct that line, or start it with #") from error
+        raise InputError(f"{path}, {error}; correct or remove that line") from error
     if not poses:
         raise InputError(f"{path}: it holds no poses; write one a line, as {LAYOUT}")
     table = np.array([[time, *poses[time]] for time in sorted(poses)])
