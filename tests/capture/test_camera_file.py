@@ -21,6 +21,12 @@ def test_everything_comes_back_exactly(cameras, tmp_path, assert_same):
     assert (read.units, read.withheld) == ("metres", ("back/0.png",))
 
 
+def test_names_may_have_backslashes(cameras, tmp_path):
+    CameraFile((replace(cameras[0], name="a\\0.png"),), withheld=("a\\0.png",)).write(tmp_path / "cameras.json")
+    read = CameraFile.read(tmp_path / "cameras.json")
+    assert (read.cameras[0].name, read.withheld) == ("a/0.png", ("a/0.png",))
+
+
 @pytest.mark.parametrize("where", ["run/cameras.json", "run", "sparse/0", "sparse", "."])
 def test_cameras_are_found(folder, cameras, assert_same, where):
     (folder / "run").mkdir()

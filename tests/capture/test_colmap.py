@@ -50,6 +50,15 @@ def test_rigged_cameras_see_points_where_colmap_observed_them(rigged, write, tmp
     assert set(frames.values()) == {0, 1, 2, 3}
 
 
+@pytest.mark.parametrize("pose", [r"1 1 0 0 0\2", r"1\1 9 9 9"], ids=["turned", "moved"])
+def test_poses_edited_in_images_txt_are_not_overruled_by_frames_txt(rigged, tmp_path, refused, pose):
+    rigged.write_text(tmp_path)
+    edit(tmp_path / "images.txt", r"^1((?: \S+){4})((?: \S+){3})", pose)
+    refused("images.txt and frames.txt give .* different poses", read_cameras, tmp_path)
+    edit(tmp_path / "rigs.txt", "^1 .*", "")
+    refused("the model's files do not agree", read_cameras, tmp_path)
+
+
 @pytest.mark.parametrize("name", ["cameras", "images", "points3D", "rigs", "frames"])
 @pytest.mark.parametrize("kept", [0, 0.5, 0.99])
 def test_truncated_binary_file_is_named(rigged, tmp_path, refused, name, kept):
@@ -87,6 +96,7 @@ def test_binary_model_with_an_impossible_lens_a_bad_pose_or_a_missing_file(rigge
         lambda text: "\n".join(reversed(text.splitlines())),
         lambda text: text.replace("\n\n", "\n1.5 2.5 -1\n").replace(" ", ","),
         lambda text: text.replace(" ", ", "),
+        lambda text: text.replace(" 96 80 ", " 96.0 80.0 "),
         lambda text: "IMAGE_ID, QW, QX\n" + re.sub(r"(?<=\S)\n", "  # checked, twice\n", text),
     ],
     ids=[
@@ -99,6 +109,7 @@ def test_binary_model_with_an_impossible_lens_a_bad_pose_or_a_missing_file(rigge
         "reversed",
         "csv",
         "commas",
+        "float-sizes",
         "notes",
     ],
 )
@@ -129,7 +140,9 @@ def test_model_may_lie_directly_in_sparse_and_have_no_points(folder):
     [
         ("cameras", "OPENCV_FISHEYE", "MEI", "cameras.txt, line 1: COLMAP has no MEI"),
         ("cameras", "22.0", "22,0", "cameras.txt, line 2: .*22,0"),
-        ("cameras", "^2 .*", "", "sparse.0: the model's files do not agree"),
+        ("cameras", "^2 .*", "", "images.txt, line 7: cameras.txt has no camera 2"),
+        ("cameras", " 96 ", " 96.5 ", "cameras.txt, line 1: 96.5 is not a whole number"),
+        ("images", "^2 ", "1 ", "images.txt, line 3: an earlier line has the id 1"),
         ("images", r"^2 \S+", "2 nan", "images.txt, line 3: nan .* not finite"),
         ("images", r"^1( \S+){4}", "1 0 0 0 0", "images.txt: the pose of back/0.png"),
         ("images", " back/1.png", "", "images.txt, line 3: expected IMAGE_ID"),

@@ -23,6 +23,7 @@ def describe(folder, **fields):
         (["frame_051820", "frame_051821"], [None, None]),
         (["PXL_20240312_143015123", "PXL_20240312_143016123"], [None, None]),
         (["20240312143015", "20240312143016"], [None, None]),
+        (["20240312143059.5", "20240312143100.5"], [None, None]),
         (["1700000000.25", "extra"], [None, None]),
     ],
 )
@@ -50,3 +51,8 @@ def test_stated_times_and_readout_survive_a_split(folder, cameras, per_second):
 )
 def test_bad_timing_is_named(folder, refused, fields, cause):
     refused(f"capture.json: .*{cause}", load_capture, describe(folder, **fields))
+
+
+def test_a_misspelt_field_gets_a_note(folder):
+    (note,) = load_capture(describe(folder, readout_time=0.03)).notes
+    assert note.startswith('"readout_time" in capture.json is not read')

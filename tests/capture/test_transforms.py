@@ -30,7 +30,9 @@ def test_axes_and_pixel_centres(write):
     np.testing.assert_allclose(pixels[:3], [[47, 41], [47 + 15, 41], [47, 41 - 15.5]])
 
 
-@pytest.mark.parametrize("kind", [{"camera_model": "OPENCV_FISHEYE"}, {"is_fisheye": True}])
+@pytest.mark.parametrize(
+    "kind", [{"camera_model": "OPENCV_FISHEYE"}, {"camera_model": "opencv_fisheye"}, {"is_fisheye": True}]
+)
 def test_fisheye_with_k4_and_missing_frames(write, kind):
     folder = write([{}] * 4, **INTRINSICS, **kind, k1=0.1, k2=0.02, k3=0.003, k4=0.0004, p1=0, p2=0)
     (folder / "images/1.png").unlink()
@@ -62,7 +64,7 @@ def test_nerf_synthetic_style(write):
     assert load_capture(folder).photos[0].camera.lens.params == pytest.approx((48, 48, 48, 40))
 
 
-def test_masks_points_and_photos_elsewhere(write, save):
+def test_masks_points_and_photos_elsewhere(write, save, refused):
     frames = [{"file_path": f"rgb/{side}/0.png", "mask_path": "keep.png"} for side in "ab"]
     folder = write(frames, **INTRINSICS, ply_file_path="sparse_pc.ply")
     for name in ("rgb/a/0.png", "rgb/b/0.png", "keep.png"):
@@ -72,12 +74,17 @@ def test_masks_points_and_photos_elsewhere(write, save):
     capture = load_capture(folder)
     assert [photo.camera.name for photo in capture.photos] == ["a/0.png", "b/0.png"]
     assert (capture.photos[1].read()[1] == np.tri(80, 96)).all() and capture.points.tolist() == [[1, 2, 3]]
+    (folder / "sparse_pc.ply").write_text((folder / "sparse_pc.ply").read_text().replace("float x", "float east"))
+    refused("sparse_pc.ply: .* no fields x, y and z", load_capture, folder)
+    (folder / "sparse_pc.ply").unlink()
+    assert "sparse_pc.ply, which is missing" in load_capture(folder).notes[0]
 
 
 @pytest.mark.parametrize(
     ("frame", "cause"),
     [
         ({"k4": 0.1}, "OPENCV has no k4"),
+        ({"camera_model": "FULL_OPENCV", "distortion_params": [0.01] * 8}, "has 8 values"),
         ({"ftheta_p1": 0.1}, "f-theta lens is not supported"),
         ({"transform_matrix": np.diag([1, 1, -1, 1]).tolist()}, "pose of 0.png"),
         ({"file_path": "images/gone.png"}, "none of its images exists"),

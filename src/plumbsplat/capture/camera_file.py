@@ -65,7 +65,7 @@ class CameraFile:
             cameras = tuple(_read_camera(entry, lenses) for entry in document["cameras"])
             if cameras:  # a run saved from a bare splat file has none
                 check_cameras(cameras)
-            withheld = tuple(entry["name"] for entry in document["cameras"] if entry.get("withheld"))
+            withheld = tuple(_name(entry) for entry in document["cameras"] if entry.get("withheld"))
             return cls(cameras, read_vector(document, "origin"), read_units(document), read_up(document), withheld)
 
 
@@ -84,8 +84,12 @@ def read_lens(entry: dict[str, Any]) -> Lens:
     return replace(lens, circle=Circle(x, y, radius))
 
 
+def _name(entry: dict[str, Any]) -> str:
+    return entry["name"].replace("\\", "/")
+
+
 def _read_camera(entry: dict[str, Any], lenses: list[Lens]) -> Camera:
     if entry["lens"] not in range(len(lenses)):
         raise InputError(f"{entry['name']} has lens {entry['lens']!r}; give an index from 0 to {len(lenses) - 1}")
     shutter = None if entry.get("shutter") is None else np.asarray_chkfinite(entry["shutter"], float).reshape(6)
-    return Camera(entry["name"], lenses[int(entry["lens"])], np.array(entry["world_from_camera"], float), shutter)
+    return Camera(_name(entry), lenses[int(entry["lens"])], np.array(entry["world_from_camera"], float), shutter)

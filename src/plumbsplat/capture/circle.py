@@ -11,6 +11,7 @@ import numpy as np
 from scipy import ndimage, optimize
 
 from plumbsplat.capture.photo import Photo
+from plumbsplat.lidar.scans import evenly_spread
 from plumbsplat.sensors import Circle, Lens
 
 MAX_PHOTOS = 16
@@ -30,9 +31,8 @@ SPOKES = np.column_stack([np.cos(_TURN), np.sin(_TURN)])
 def find_circle(photos: Sequence[Photo]) -> Circle | None:
     """The image circle of photos that share a lens, or None if they show none."""
     lens = photos[0].camera.lens
-    scale = min(1, MAX_SIDE / max(lens.width, lens.height))
-    small = lens.resized(round(lens.width * scale), round(lens.height * scale))
-    picks = np.unique(np.linspace(0, len(photos) - 1, MAX_PHOTOS).round().astype(int))
+    small = lens.with_longer_side(min(MAX_SIDE, max(lens.width, lens.height)))
+    picks = evenly_spread(len(photos), most=MAX_PHOTOS)
     brightness = sum(_brightness(photos[pick], small) for pick in picks) / len(picks)
     return replace(small, circle=_find_in(np.asarray(brightness), small)).resized(lens.width, lens.height).circle
 

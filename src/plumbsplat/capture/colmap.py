@@ -59,12 +59,27 @@ def _load(cameras_file: Path) -> "pycolmap.Reconstruction":
             with tempfile.TemporaryDirectory() as tidied:
                 tidy_text_model(folder, Path(tidied))
                 reconstruction.read_text(tidied)
+                if (folder / "frames.txt").exists():
+                    _check_frames(folder, Path(tidied), reconstruction)
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}; export the whole COLMAP model again") from error
     except (ValueError, IndexError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:120]
         raise InputError(f"{folder}: the model's files do not agree ({cause}); export it again") from error
     return reconstruction
+
+
+def _check_frames(folder: Path, tidied: Path, reconstruction: "pycolmap.Reconstruction") -> None:
+    """Given `frames.txt`, pycolmap ignores the poses in `images.txt`, which are those that people and scripts edit."""
+    for key, *pose, _, name in map(str.split, filter(None, (tidied / "images.txt").read_text("utf-8").splitlines())):
+        used, stated = reconstruction.images[int(key)].cam_from_world(), np.array(pose, float)
+        wxyz = np.roll(used.rotation.quat, 1)
+        is_turned = abs(wxyz @ stated[:4]) < (1 - 1e-6) * np.linalg.norm(wxyz) * np.linalg.norm(stated[:4])
+        if is_turned or np.linalg.norm(used.translation - stated[4:]) > 1e-3 + 1e-5 * np.linalg.norm(stated[4:]):
+            raise InputError(
+                f"{folder}: images.txt and frames.txt give {unquote(name)} different poses; "
+                "delete frames.txt and rigs.txt to use those of images.txt, or export the model again"
+            )
 
 
 def _lens(camera: "pycolmap.Camera") -> Lens:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, make_lens
 from plumbsplat.sensors.models import NOT_IN_COLMAP
 
+_MOST_IDS = 2**32 - 1
 _HEADER = re.compile(r"(\w+_)?id\b|points2d", re.IGNORECASE)
 _COMMA_FIRST, _COMMAS, _SPACES = re.compile(r"[^\s,]+\s*,"), re.compile(r"\s*,\s*"), re.compile(r",?\s+")
 
@@ -43,8 +45,8 @@ def tidy_text_model(source: Path, target: Path) -> None:
     Left alone, pycolmap drops every second image if the empty observation lines were stripped, cuts names at a space,
     and reports a bad value without its file or line.
     """
-    _copy(source / "cameras.txt", target, _tidy_camera)
-    _copy(source / "images.txt", target, _tidy_image)
+    cameras = _copy(source / "cameras.txt", target, _tidy_camera)
+    _copy(source / "images.txt", target, partial(_tidy_image, cameras=cameras))
     (target / "points3D.txt").touch()
     if (source / "points3D.txt").exists():
         _copy(source / "points3D.txt", target, _tidy_point)
@@ -53,18 +55,24 @@ def tidy_text_model(source: Path, target: Path) -> None:
         _copy(source / "frames.txt", target, _tidy_spaces)
 
 
-def _copy(source: Path, folder: Path, tidy: Callable[[str], str]) -> None:
+def _copy(source: Path, folder: Path, tidy: Callable[[str], str]) -> set[str]:
+    """Gives the ids that start the lines."""
+    keys: set[str] = set()
     with source.open(encoding="utf-8-sig") as lines, (folder / source.name).open("w", encoding="utf-8") as copy:
         try:
             for number, line in enumerate(map(str.strip, lines), 1):  # noqa: B007
-                if line and not line.startswith("#") and not _HEADER.match(line):
-                    copy.write(tidy(line) + "\n")
+                if line and not line.startswith("#") and not _HEADER.match(line) and (tidied := tidy(line)):
+                    if (key := tidied.partition(" ")[0]) in keys:
+                        raise ValueError(f"an earlier line has the id {key} too")
+                    keys.add(key)
+                    copy.write(tidied + "\n")
         except UnicodeDecodeError as error:
             raise InputError(f"{source}: not UTF-8 text; save it as UTF-8") from error
         except ValueError as error:
             raise InputError(f"{source}, line {number}: {error}; correct or remove that line") from error
         except InputError as error:
             raise InputError(f"{source}, line {number}: {error}") from error
+    return keys
 
 
 def _fields(line: str, most: int = 0) -> list[str]:
@@ -89,6 +97,13 @@ def _finite(fields: list[str]) -> str:
     return " ".join(fields)
 
 
+def _whole(field: str) -> int:
+    """Scripts often write sizes and ids as floats."""
+    if not (float(field).is_integer() and 0 <= float(field) < _MOST_IDS):
+        raise ValueError(f"{field} is not a whole number from 0 to {_MOST_IDS - 1}")
+    return int(float(field))
+
+
 def _tidy_spaces(line: str) -> str:
     return " ".join(_fields(line.partition("#")[0].strip()))
 
@@ -97,17 +112,19 @@ def _tidy_camera(line: str) -> str:
     key, model, width, height, params = _split(_tidy_spaces(line), "CAMERA_ID MODEL WIDTH HEIGHT PARAMS")
     if model in NOT_IN_COLMAP:
         raise InputError(f"COLMAP has no {model} lens; give the capture's poses as cameras.json")
-    make_lens(model, int(width), int(height), map(float, params.split()))
-    return f"{int(key)} {model} {width} {height} {params}"
+    lens = make_lens(model, _whole(width), _whole(height), map(float, params.split()))
+    return f"{_whole(key)} {model} {lens.width} {lens.height} {params}"
 
 
-def _tidy_image(line: str) -> str:
+def _tidy_image(line: str, *, cameras: Collection[str]) -> str:
     fields = _fields(line)
     if len(fields) % 3 == 0 and "".join(fields[2::3]).replace("-", "").isdigit():  # observations: X Y POINT3D_ID, ...
-        return "#"
+        return ""
     key, *pose, camera, name = _split(line, "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME")
     name = re.sub(r"(\.\w+)\s+#.*", r"\1", name)  # a comment, since it follows the suffix
-    return f"{int(key)} {_finite(pose)} {int(camera)} {quote(name)}\n"
+    if str(_whole(camera)) not in cameras:
+        raise ValueError(f"cameras.txt has no camera {camera}")
+    return f"{_whole(key)} {_finite(pose)} {_whole(camera)} {quote(name)}\n"
 
 
 def _tidy_point(line: str) -> str:

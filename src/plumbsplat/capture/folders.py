@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from plumbsplat.capture.camera_file import CameraFile
 from plumbsplat.capture.colmap import read_colmap
-from plumbsplat.capture.model import Model
+from plumbsplat.capture.model import Model, read_sparse_points
 from plumbsplat.capture.transforms import read_transforms
 from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera
-from plumbsplat.splats.ply import read_points
 
 # In order of preference. The last three are FIORD's.
 _POSES = "sparse/0", "sparse", ".", "cameras.json", "transforms.json", "0", "model", "colmap/model", "colmap/sparse/0"
@@ -41,11 +38,11 @@ def read_model(path: Path) -> Model:
         return read_colmap(path)
     if "transforms" in path.stem:
         return read_transforms(path)
-    views, cloud = CameraFile.read(path), path.with_name("points.ply")
+    views = CameraFile.read(path)
     if not views.cameras:
         raise InputError(f"{path}: it holds no posed images; give the cameras of a capture or of its run")
     cameras = tuple(sorted(views.cameras, key=lambda camera: camera.name))
-    points = read_points(cloud) if cloud.is_file() else np.zeros((0, 3))
+    points = read_sparse_points(path.with_name("points.ply"))
     return Model(cameras, points, withheld=views.withheld, units=views.units, up=views.up)
 
 

@@ -19,6 +19,7 @@ from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, Lens
 
 _MOST_NAMED = 5
+_FIELDS = "version", "units", "up", "times", "readout"  # of capture.json
 
 
 def load_capture(path: str | Path, *, downscale: int = 1) -> Capture:
@@ -29,7 +30,7 @@ def load_capture(path: str | Path, *, downscale: int = 1) -> Capture:
     poses, *others = pose_files(path)
     model = read_model(poses)
     images = image_folder(path, model)
-    notes = [f"The poses are those of {poses}; {other} is not read." for other in others]
+    notes = [*(f"The poses are those of {poses}; {other} is not read." for other in others), *model.notes]
     if images.name != "images":
         notes.append(f"The photos are those in {images}.")
     cameras = [camera for camera in model.cameras if model.images is None or (images / camera.name).is_file()]
@@ -55,8 +56,14 @@ def load_capture(path: str | Path, *, downscale: int = 1) -> Capture:
 
 def _described(capture: Capture, document: dict[str, Any]) -> Capture:
     times = photo_times(document, [photo.camera.name for photo in capture.photos])
+    unread = [
+        f'"{key}" in capture.json is not read; its fields are {", ".join(_FIELDS)}.'
+        for key in document
+        if key not in _FIELDS
+    ]
     return replace(
         capture,
+        notes=(*capture.notes, *unread),
         photos=tuple(replace(photo, time=time) for photo, time in zip(capture.photos, times, strict=True)),
         units=read_units(document) if "units" in document else capture.units,
         up=read_up(document) if "up" in document else capture.up,

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from plumbsplat.capture.checks import Units
+from plumbsplat.lidar.formats import read_parts
 from plumbsplat.sensors import Camera
 
 
@@ -24,3 +25,10 @@ class Model:
     withheld: tuple[str, ...] = ()
     units: Units = "unknown"
     up: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+
+
+def read_sparse_points(path: Path) -> np.ndarray:
+    """(N, 3) from a point file, which may be empty or absent."""
+    parts = read_parts(path) if path.is_file() else ()
+    return np.concatenate([np.zeros((0, 3)), *(part.world_points for part in parts)])

@@ -41,6 +41,5 @@ def read_readout(document: dict[str, Any], *, timed: bool) -> float:
 def _name_time(name: Path) -> float | None:
     """Whole numbers are counters or dates unless they are this century's, in some unit since 1970."""
     time = file_time(name)
-    if time is None or _THIS_CENTURY[0] < time < _THIS_CENTURY[1] or re.search(r"\d\.\d+$", name.stem):
-        return time
-    return None
+    earliest = 0 if re.search(r"\d\.\d+$", name.stem) else _THIS_CENTURY[0]
+    return time if time is not None and earliest <= time < _THIS_CENTURY[1] else None

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from plumbsplat.capture.checks import check_cameras, check_count, json_file
-from plumbsplat.capture.model import Model
+from plumbsplat.capture.model import Model, read_sparse_points
 from plumbsplat.capture.photo import image_size
 from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, Lens, make_lens
-from plumbsplat.splats.ply import read_points
 
 _FROM_OPENGL = np.diag([1.0, -1, -1, 1])
 _PINHOLES = "SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV"
@@ -47,8 +46,9 @@ def read_transforms(path: Path) -> Model:
                 masks[name] = _file(root, frame["mask_path"])
         check_cameras(cameras)
         cloud = _file(root, document.get("ply_file_path") or "")
-    points = read_points(cloud) if cloud.is_file() else np.zeros((0, 3))
-    return Model(tuple(sorted(cameras, key=lambda camera: camera.name)), points, images=folder, masks=masks)
+    notes = () if cloud.exists() else (f"There are no sparse points: {path} names {cloud}, which is missing.",)
+    cameras.sort(key=lambda camera: camera.name)
+    return Model(tuple(cameras), read_sparse_points(cloud), images=folder, masks=masks, notes=notes)
 
 
 def _file(root: Path, name: str) -> Path:
@@ -74,7 +74,7 @@ def _lens(fields: dict[str, Any], size: tuple[int, int] | None) -> Lens:
     """From a frame's own fields over the file's. Without `w` and `h`, the `size` of a photo stands in."""
     width, height = size if size and "w" not in fields else (round(float(fields["w"])), round(float(fields["h"])))
     flagged = next((model for flag, model in _NGP_FLAGS.items() if fields.get(flag)), None)
-    model = flagged or fields.get("camera_model", "OPENCV")
+    model = flagged or (fields.get("camera_model") or "OPENCV").strip().upper()
     if model == "EQUIRECTANGULAR":
         return make_lens(model, width, height, (width, height))
     fx, fy = _focal(fields, "x", width), _focal(fields, "y", height)
@@ -85,6 +85,8 @@ def _lens(fields: dict[str, Any], size: tuple[int, int] | None) -> Lens:
     if model == "FISHEYE624":
         return make_lens("RAD_TAN_THIN_PRISM_FISHEYE", width, height, (*centred, *listed))
 
+    if len(listed) > 6:
+        raise InputError(f'"distortion_params" has {len(listed)} values; give k1 k2 k3 k4 p1 p2, or each by its name')
     named = fields | dict(zip(("k1", "k2", "k3", "k4", "p1", "p2"), listed, strict=False))
     k1, k2, k3, k4, k5, k6, p1, p2 = (float(named.get(key, 0)) for key in "k1 k2 k3 k4 k5 k6 p1 p2".split())  # noqa: SIM905
     if model in _FISHEYES and (p1 or p2):
