@@ -14,6 +14,7 @@ from plumbsplat.cli import app
 from plumbsplat.errors import InputError
 from plumbsplat.lidar import read_scans
 from plumbsplat.sensors import Camera, make_lens
+from plumbsplat.train import Settings
 
 OPENGL = np.diag([1.0, -1, -1, 1])
 BODY = np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
@@ -86,7 +87,8 @@ def test_rough_poses_random_seeds_and_few_photos_stop_nothing(courtyard):
     seeds = np.random.default_rng(0).uniform(-1.3, 1.3, (2000, 3))
     for doubtful in (replace(capture, points=seeds), *(replace(capture, photos=capture.photos[:n]) for n in (1, 2, 3))):
         assert dict(check_capture(doubtful).found)["Photos"].startswith(str(len(doubtful.photos)))
-    assert "nothing can confirm" in check_capture(replace(capture, points=NO_POINTS)).warnings[-1]
+    for few in (NO_POINTS, capture.points[:9]):
+        assert "nothing can confirm" in check_capture(replace(capture, points=few)).warnings[-1]
 
 
 @pytest.fixture
@@ -102,6 +104,11 @@ def test_plain_photos_are_a_doubt_and_points_behind_every_camera_an_error(plain)
     assert "do not agree" in check_capture(plain).warnings[-1]
     with pytest.raises(InputError, match="no camera looks towards the sparse points"):
         check_capture(replace(plain, points=-plain.points))
+
+
+def test_the_memory_follows_the_setting_for_photos(plain):
+    less = check_capture(plain, settings=Settings(photo_megabytes=0.01)).memory
+    assert check_capture(plain).memory - less == 4 * 2 * 64**2 - 10_000
 
 
 def test_masks_that_keep_little_or_nothing(plain, tmp_path):

@@ -17,7 +17,7 @@ from plumbsplat.train.plan import BYTES_PER_GAUSSIAN, gaussian_budget
 
 _MOST_LENSES_SHOWN, _MASKS_READ, _SAMPLED_RETURNS = 6, 8, 100_000
 _PROGRAM = 0.6e9  # bytes
-_BYTES = {"stored pixel": 4, "traced pixel": 250}
+_STORED_PIXEL, _TRACED_PIXEL = 4, 250  # bytes
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,13 @@ def check_capture(capture: Capture, scans: Scans | None = None, *, settings: Set
         if doubts or len(capture.points) < LEAST_POINTS:  # otherwise a mismatch is the scans' fault
             doubts += check_poses(capture.photos, returns, named="the scans")
         check_scans(scans, cameras, capture.points)
-    elif not len(capture.points):
-        doubts.append("There are neither sparse points nor scans, so nothing can confirm the poses.")
+    elif len(capture.points) < LEAST_POINTS:
+        doubts.append(f"There are no scans and under {LEAST_POINTS} sparse points, so nothing can confirm the poses.")
     warnings += doubts
 
-    gaussians = gaussian_budget(cameras, settings or Settings())
-    memory, installed = _memory(capture.photos, scans, gaussians), psutil.virtual_memory().total
+    settings = settings or Settings()
+    gaussians = gaussian_budget(cameras, settings)
+    memory, installed = _memory(capture.photos, scans, gaussians, settings), psutil.virtual_memory().total
     if memory > installed:
         warnings.append(f"Training may need {memory / 1e9:.1f} GB, more than there is. --downscale needs less.")
     unit = " m" if scans or capture.units == "metres" else ", in unknown units"
@@ -84,11 +85,11 @@ def _check_masks(photos: Sequence[Photo]) -> list[str]:
     return []
 
 
-def _memory(photos: Sequence[Photo], scans: Scans | None, gaussians: int) -> int:
+def _memory(photos: Sequence[Photo], scans: Scans | None, gaussians: int, settings: Settings) -> int:
     pixels = [photo.camera.lens.width * photo.camera.lens.height for photo in photos]
-    stored = min(_BYTES["stored pixel"] * sum(pixels), 1e6 * Settings.photo_megabytes)
+    stored = min(_STORED_PIXEL * sum(pixels), 1e6 * settings.photo_megabytes)
     scene = BYTES_PER_GAUSSIAN * gaussians + BYTES_PER_RETURN * (scans.count if scans else 0)
-    return int(_PROGRAM + stored + _BYTES["traced pixel"] * max(pixels) + scene)
+    return int(_PROGRAM + stored + _TRACED_PIXEL * max(pixels) + scene)
 
 
 def _photos_line(capture: Capture) -> str:
