@@ -43,6 +43,7 @@ def test_transforms_are_read_as_people_write_them(tmp_path, text):
         (TEXT.replace("-2", "-3"), "one scale"),
         (TEXT.replace("-1.5", "nan"), "mixes numbers"),
         (TEXT.replace("-1.5", "(1.5)"), "mixes numbers"),
+        ("#VALUE!" + TEXT[1:], "mixes numbers"),
         (json.dumps({"there": MATRIX, "back": MATRIX}), "2 of its keys"),
     ],
 )

@@ -76,7 +76,7 @@ def test_a_bare_run_gets_only_depth_rows_in_unknown_units(run, tmp_path):
         "property double x\nproperty double y\nproperty double z\nend_header",
         comments="",
     )
-    scores = evaluate_run(tmp_path / "bare", tmp_path / "t.ply", device="cpu")
+    scores = evaluate_run(f"{tmp_path}/bare", f"{tmp_path}/t.ply", device="cpu")
     assert {source: list(regions) for source, regions in scores["fiord"].items()} == {"depth": ["all"]}
     assert scores["fiord"]["depth"]["all"]["at"]["0.05"]["recall"] == 1
     assert "in the truth's units" in format_scores(scores)

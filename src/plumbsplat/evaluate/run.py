@@ -24,7 +24,9 @@ _MOST_CENTRES = 200_000
 _GIVE_ALIGN = "give --align with the 4x4 transform from the run to the truth"
 
 
-def evaluate_run(run: Path, truth: Path, *, align: Path | None = None, device: str = "auto") -> dict[str, Any]:
+def evaluate_run(
+    run: str | Path, truth: str | Path, *, align: str | Path | None = None, device: str = "auto"
+) -> dict[str, Any]:
     """Score a run's mesh and stopping depths against a point cloud or a PLY mesh. The result can be saved as JSON.
 
     `align` holds the 4x4 transform from the run's frame into the truth's. A figure is found at
@@ -33,8 +35,8 @@ def evaluate_run(run: Path, truth: Path, *, align: Path | None = None, device: s
     Raises:
         InputError: if a file cannot be read, or the truth is plainly not aligned with the run.
     """
-    given = Similarity.read(align) if align else Similarity(np.eye(4))
-    scene, survey = load_scene(run, device=device), read_truth(truth)
+    given = Similarity.read(Path(align)) if align else Similarity(np.eye(4))
+    scene, survey = load_scene(run, device=device), read_truth(Path(truth))
     training = [camera for camera in scene.cameras if camera.name not in scene.views.withheld]
     if not training or not len(scene.splats):
         raise InputError(f"{run} has no cameras or no Gaussians; give a folder that `reconstruct` wrote")
@@ -49,8 +51,8 @@ def evaluate_run(run: Path, truth: Path, *, align: Path | None = None, device: s
     blind = BlindRegion(fiord, to_truth.points(scene.returns)) if len(scene.returns) else None
 
     by_fiord, by_oxford = {}, {}
-    if (run / MESH).is_file():
-        mesh = Mesh.read(run / MESH)
+    if Path(run, MESH).is_file():
+        mesh = Mesh.read(Path(run, MESH))
         samples = to_truth.points(sample_triangles(mesh.vertices, mesh.faces, _MOST_POINTS) + mesh.origin)
         by_fiord["mesh"], by_oxford["mesh"] = fiord.score_mesh(samples, blind), oxford.score(samples, blind)
     points = to_truth.points(depth_points(scene, cameras, far=_FAR / to_truth.scale))

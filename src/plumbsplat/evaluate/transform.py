@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from plumbsplat.errors import InputError
+from plumbsplat.lidar.tum import COMMENT
 from plumbsplat.sensors import Camera
 
 _SKEW = 5e-3  # lets through a rotation typed to three decimals
@@ -69,7 +70,7 @@ def _text_numbers(text: str) -> np.ndarray:
     """Comments, and lines that are not all numbers, such as titles, are passed over."""
     numbers: list[str] = []
     for line in text.replace("−", "-").splitlines():
-        words = re.sub(r"""(^|\s)#.*|[]["']""", " ", line).replace(";", " ").strip(", \t").split()
+        words = re.sub(r"""[]["']""", " ", COMMENT.split(line)[0]).replace(";", " ").strip(", \t").split()
         if len(words) == 4 and "." not in text:  # any comma inside a word is a decimal one
             words = [word.strip(",").replace(",", ".") for word in words]
         words = " ".join(words).replace(",", " ").split()
