@@ -1,5 +1,7 @@
 """Calibrations, held to each tool's own projection formulas and to each other."""
 
+import json
+
 import numpy as np
 import pytest
 import yaml
@@ -74,6 +76,7 @@ def test_kalibr_s_models(tmp_path, model, distortion, leading, coefficients, pla
     "edit",
     [
         lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("pinhole", "Pinhole").replace("equidistant", "' EQUIDISTANT '"),
         lambda text: "\ufeff%YAML:1.0 # for OpenCV\n\n" + text,
         lambda text: text.replace("  ", "\t").replace(", ", ",\t").replace(": ", ":\t"),
         lambda text: "%YAML 1.2\n---\n# étalonnage\n" + text.replace("\n", "  # note\n\n"),
@@ -94,6 +97,7 @@ def test_yaml_as_people_save_it(tmp_path, edit):
         (CHAIN.replace("460.0", ".nan"), "not a finite number"),
         (CHAIN.replace("-1.0, 0.0, 0.05", "1.0, 0.0, 0.05"), "not a rotation"),
         (CHAIN.replace("equidistant", "cubic"), "pinhole-cubic"),
+        (CHAIN.replace("pinhole", ""), "camera_model is empty"),
         (CHAIN.replace("resolution", "size"), "'resolution' is missing"),
         ("cam0: !!python/object/apply:builtins.print [hello]", "not plain YAML"),
         ("cam0: " + "[" * 600, "not laid out"),
@@ -103,6 +107,15 @@ def test_yaml_as_people_save_it(tmp_path, edit):
 def test_a_bad_calibration_gets_one_line(tmp_path, text, message):
     with pytest.raises(InputError, match=rf"\A[^\n]*calibration é.yaml[^\n]*{message}[^\n]*\Z"):
         read(tmp_path, text)
+
+
+def test_basalt_s_cameras_alone_say_nothing_of_the_imu(tmp_path):
+    lens = {"camera_type": "pinhole", "intrinsics": {"fx": 9, "fy": 9, "cx": 15, "cy": 11}}
+    poses = [{"px": x, "py": 0, "pz": 0, "qx": 0, "qy": 0, "qz": 0, "qw": 1} for x in (0, 0.1)]
+    rig = {"T_imu_cam": poses, "intrinsics": [lens] * 2, "resolution": [[32, 24]] * 2}
+    frames = chained(read(tmp_path, json.dumps({"value0": rig})))
+    assert frames.find("imu", "cam0") is None
+    assert frames.between("cam0", "cam1")[0, 3] == 0.1
 
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from plumbsplat.prepare.calibration.rig import (
     CalibratedCamera,
     Calibration,
     Link,
+    keyword,
     lens_from_opencv,
     numbers,
     pose_from_numbers,
@@ -31,7 +34,7 @@ def read_basalt(document: dict[str, Any]) -> Calibration:
         raise ValueError("intrinsics, resolution and T_imu_cam list different numbers of cameras")
     cameras, links = [], []
     for index, (entry, size, pose) in enumerate(zip(*columns, strict=True)):
-        name, kind = f"cam{index}", entry["camera_type"]
+        name, kind = f"cam{index}", keyword(entry, "camera_type")
         if kind not in _MODELS:
             raise ValueError(f"{name} is {kind[:40]}, not one of {', '.join(_MODELS)}")
         model, own = _MODELS[kind]
@@ -41,4 +44,6 @@ def read_basalt(document: dict[str, Any]) -> Calibration:
         cameras.append(CalibratedCamera(name, lens, time_shift=shift * 1e-9))
         mounting = [pose[key] for key in ("px", "py", "pz", "qx", "qy", "qz", "qw")]
         links.append(Link("imu", name, pose_from_numbers(mounting, f"{name}'s T_imu_cam")))
+    if links and (links[0].parent_from_child == np.eye(4)).all():  # calibrated with no IMU, from the first camera
+        links = [link._replace(parent="cam0") for link in links[1:]]
     return Calibration(tuple(cameras), tuple(links))

@@ -7,6 +7,7 @@ from plumbsplat.prepare.calibration.rig import (
     CalibratedCamera,
     Calibration,
     Link,
+    keyword,
     lens_from_opencv,
     numbers,
     pose_from_rows,
@@ -49,7 +50,7 @@ def read_kalibr(document: dict[str, Any]) -> Calibration:
 
 
 def _lens(entry: dict[str, Any], name: str) -> Lens:
-    kind = "-".join([entry["camera_model"], entry["distortion_model"]])
+    kind = f"{keyword(entry, 'camera_model')}-{keyword(entry, 'distortion_model')}"
     if kind not in _MODELS:
         raise ValueError(f"{name} is {kind[:40]}, not one of {', '.join(_MODELS)}")
     model, leading, trailing = _MODELS[kind]

@@ -37,6 +37,13 @@ class Calibration:
     links: tuple[Link, ...] = ()
 
 
+def keyword(entry: dict[str, Any], key: str) -> str:
+    """In lower case."""
+    if not isinstance(entry[key], str) or not entry[key].strip():
+        raise ValueError(f"{key} is empty or not a word")
+    return entry[key].strip().lower()
+
+
 def numbers(values: Any, count: int, name: str) -> list[float]:
     """A list of `count` finite numbers. They may be text, as which YAML reads 1e-05."""
     if not isinstance(values, list | tuple) or len(values) != count:

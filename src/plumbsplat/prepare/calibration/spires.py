@@ -6,6 +6,7 @@ from plumbsplat.prepare.calibration.rig import (
     CalibratedCamera,
     Calibration,
     Link,
+    keyword,
     lens_from_opencv,
     numbers,
     pose_from_numbers,
@@ -15,11 +16,12 @@ from plumbsplat.prepare.calibration.rig import (
 def read_spires(document: dict[str, Any]) -> Calibration:
     sensor = document["sensor"]
     cameras, links = [], _links(sensor, "base", "base")
+    model = keyword(sensor, "camera_model").upper()
     for entry in sensor["cameras"]:
         name, extra = entry["label"].strip(), entry["extra_params"]
         params = numbers(entry["intrinsics"], 4, f"{name}'s intrinsics")
         params += numbers(extra, len(extra), f"{name}'s extra_params")
-        lens = lens_from_opencv(sensor["camera_model"].strip(), [entry["image_width"], entry["image_height"]], params)
+        lens = lens_from_opencv(model, [entry["image_width"], entry["image_height"]], params)
         cameras.append(CalibratedCamera(name, lens, entry.get("topic", "").strip()))
         links += _links(entry, "cam", name)
     return Calibration(tuple(cameras), tuple(sorted(links, key=lambda link: link.child != "lidar")))
