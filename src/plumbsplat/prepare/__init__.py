@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from plumbsplat.errors import InputError
+from plumbsplat.prepare.pictures import prepare_pictures
 from plumbsplat.prepare.robot import Robot, is_recording, prepare_robot
 from plumbsplat.prepare.staging import staged
 from plumbsplat.progress import Reporter
@@ -35,8 +36,6 @@ def prepare(
     report = Reporter(quiet=quiet)
     with staged(Path(out), inputs, overwrite=overwrite) as folder:
         if robot is None and not any(map(is_recording, paths)):
-            from plumbsplat.prepare.pictures import prepare_pictures  # slow to import
-
             prepare_pictures(paths, folder, report=report, **pictures)
         elif pictures:
             raise InputError(f"the option {min(pictures)} is for photos and video, not a robot; leave it out")

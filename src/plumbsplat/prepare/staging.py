@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from plumbsplat.errors import InputError
+from plumbsplat.files import PARTIAL
 
 MODELS = ("sparse", "cameras.json")
 PARTS = ("images", "masks", "lidar", "points.ply", "capture.json", *MODELS)
-_PARTIAL = ".partial."
 
 
 @contextmanager
@@ -20,7 +20,7 @@ def staged(out: Path, inputs: Sequence[Path], *, overwrite: bool) -> Iterator[Pa
     is_new = not out.exists()
     try:
         out.mkdir(parents=True, exist_ok=True)
-        work = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=out))
+        work = Path(tempfile.mkdtemp(prefix=PARTIAL, dir=out))
     except OSError as error:
         raise InputError(f"{out}: cannot write there ({error.strerror}); choose another folder") from error
     try:
@@ -35,7 +35,7 @@ def staged(out: Path, inputs: Sequence[Path], *, overwrite: bool) -> Iterator[Pa
 
 
 def _check(out: Path, inputs: Sequence[Path], *, overwrite: bool) -> None:
-    held = {path.name for path in out.iterdir() if not path.name.startswith(_PARTIAL)} if out.is_dir() else set()
+    held = {path.name for path in out.iterdir() if not path.name.startswith(PARTIAL)} if out.is_dir() else set()
     if not held:
         return
     for path in inputs:

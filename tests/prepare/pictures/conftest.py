@@ -34,12 +34,13 @@ def write_photos():
 
 @pytest.fixture(scope="session")
 def write_video():
-    def write(path, *tracks, rate=2):
-        """H.264, with a stream for each list of pictures. None is a dropped frame."""
-        with av.open(path, "w") as video:
+    def write(path, *tracks, rate=2, options=None, tag=lambda stream: None):
+        """H.264, with a stream for each list of pictures. None is a dropped frame. `tag` sets each stream up."""
+        with av.open(path, "w", options=options) as video:
             streams = [video.add_stream("libx264", rate=rate, options={"crf": "12", "preset": "fast"}) for _ in tracks]
             for stream, pictures in zip(streams, tracks, strict=True):
                 stream.height, stream.width = pictures[0].shape[:2]
+                tag(stream)
             for stream, pictures in zip(streams, tracks, strict=True):
                 for number, picture in enumerate(pictures):
                     if picture is not None:

@@ -1,8 +1,9 @@
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from scipy import ndimage
 
 from plumbsplat.errors import InputError
@@ -79,9 +80,10 @@ def test_each_pause_gives_its_one_sharp_frame(seed, stroll, write_video, tmp_pat
     assert list(gather(tmp_path, write_video(tmp_path / "a.mp4", frames, rate=30))) == [f"{n:06}.jpg" for n in sharp]
 
 
-def test_no_more_frames_are_taken_than_asked_for_and_they_span_the_video(stroll, write_video, tmp_path):
+@pytest.mark.parametrize(("name", "options"), [("a.mp4", {}), ("no stated length.mkv", {"live": "1"})])
+def test_no_more_frames_are_taken_than_asked_for_and_they_span_the_video(name, options, stroll, write_video, tmp_path):
     frames = [np.roll(stroll["front"][0][1], 3 * step, axis=1) for step in range(50)]
-    times = list(gather(tmp_path, write_video(tmp_path / "a.mp4", frames, rate=10), frames=5).values())
+    times = list(gather(tmp_path, write_video(tmp_path / name, frames, rate=10, options=options), frames=5).values())
     assert np.floor(times).tolist() == [0, 1, 2, 3, 4]
 
 
@@ -108,6 +110,63 @@ def test_photos_keep_their_bytes_order_and_masks_without_the_litter(stroll, writ
     assert list(gather(tmp_path / "out", tmp_path / "in")) == [f"vue arrière/IMG {n}.JPG" for n in range(20)]
     assert (tmp_path / "out/images/vue arrière/IMG 3.JPG").read_bytes() == (source / "IMG 3.JPG").read_bytes()
     assert np.array_equal(Image.open(tmp_path / "out/masks/vue arrière/IMG 0.JPG.png"), np.eye(176))
+
+
+def test_links_back_and_earlier_results_add_no_photos_and_a_folder_s_mask_is_one(stroll, write_photos, tmp_path):
+    source = write_photos(tmp_path / "in", pictures(stroll, "front")[:2])
+    write_photos(source, [np.eye(176, dtype=bool)], "mask.png")
+    write_photos(source / "capture/images", pictures(stroll, "front")[:2])
+    (source / "capture/capture.json").touch()
+    (source / "again").symlink_to(source)
+    assert list(gather(tmp_path / "out", source)) == ["0.png", "1.png"]
+    assert np.array_equal(Image.open(tmp_path / "out/masks/1.png.png"), np.eye(176))
+
+
+def test_live_photos_are_photos_and_heic_is_named(stroll, write_photos, tmp_path, capsys):
+    for name in ("IMG_0.HEIC", "IMG_0.MOV", "IMG_1.HEIC", "IMG_1.MOV"):
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match=r"\.HEIC files are not read; export them as JPEG"):
+        gather(tmp_path / ".out", tmp_path)
+    write_photos(tmp_path, pictures(stroll, "front")[:1], "IMG_{}.JPG")
+    assert list(gathering.gather([tmp_path], tmp_path / ".out", frames=None, report=Reporter())) == ["IMG_0.JPG"]
+    assert "Left out 1, such as IMG_1.HEIC" in capsys.readouterr().err
+
+
+def test_a_phone_s_photos_are_set_upright_and_sorted_by_lens(stroll, write_photos, tmp_path):
+    upright, mask = [each[50:130, 60:120] for each in pictures(stroll, "front")[:4]], np.tri(80, 60, dtype=bool)
+    (tmp_path / "in").mkdir()
+    for number, picture in enumerate(upright):
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = 6
+        exif[ExifTags.IFD.Exif] = {ExifTags.Base.FocalLengthIn35mmFilm: 13 if number == 2 else 26}
+        Image.fromarray(np.rot90(picture)).save(tmp_path / f"in/{number}.jpg", exif=exif, quality=97, subsampling=0)
+    write_photos(tmp_path / "in/masks", [mask, np.rot90(mask)])
+    main, wide = find_tracks(tmp_path / "out", gather(tmp_path / "out", tmp_path / "in"), "pinhole")
+    assert (main.names, wide.names, main.size) == (("0.jpg", "1.jpg", "3.jpg"), ("2.jpg",), (60, 80))
+    assert [shown(tmp_path / f"out/images/{number}.jpg", upright) for number in range(4)] == [0, 1, 2, 3]
+    assert all(np.array_equal(main.photo(name).read()[1], mask) for name in main.names[:2])
+    write_photos(tmp_path / "in/masks", [mask[:30]])
+    with pytest.raises(InputError, match=r"^0\.jpg: its mask is of another shape"):
+        prepare_pictures([tmp_path / "in"], tmp_path / "again", report=QUIET)
+
+
+def test_a_video_is_taken_as_players_show_it(stroll, write_video, tmp_path):
+    def tag(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+        stream.set_display_rotation(-90)
+
+    upright = [ndimage.gaussian_filter(each, (2, 2, 0)) for each in pictures(stroll, "front")]
+    names = gather(tmp_path, write_video(tmp_path / "a.mp4", [np.rot90(each)[:, ::2] for each in upright], tag=tag))
+    assert shown(tmp_path / "images" / next(iter(names)), upright) == 0
+
+
+def test_hdr_and_a_forgotten_second_file_are_pointed_out(stroll, write_video, tmp_path, capsys):
+    video = write_video(tmp_path / "a.mp4", pictures(stroll, "front"), tag=lambda it: setattr(it, "color_trc", 18))
+    (tmp_path / "VID_10_007.insv").touch()
+    gathering.gather([video.rename(tmp_path / "VID_00_007.insv")], tmp_path, frames=None, report=Reporter())
+    said = capsys.readouterr().err
+    assert "give VID_10_007.insv too" in said
+    assert "is HDR" in said
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])

@@ -1,6 +1,7 @@
 """Photos or video to a posed capture."""
 
 import json
+import os
 import zlib  # noqa: F401  It must be loaded before pycolmap.
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def prepare_pictures(
             )
         posing = pose(tracks, report)
     except InputError as error:  # the copy of a photo is about to go, so name it as the user knows it
-        raise InputError(str(error).replace(f"{out / 'images'}/", "")) from error
+        raise InputError(str(error).replace(f"{out / 'images'}{os.sep}", "").replace(f"{out}{os.sep}", "")) from error
 
     unposed = {name for names in posing.unposed.values() for name in names}
     posed = {name: time for name, time in times.items() if name not in unposed}

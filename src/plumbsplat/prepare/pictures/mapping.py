@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pycolmap
 
-from plumbsplat.prepare.pictures.features import Pair, View
+from plumbsplat.prepare.pictures.features import Pair, View, pixel_error
 from plumbsplat.prepare.pictures.links import Lenses, Link
 from plumbsplat.prepare.pictures.rigs import Rig
 
@@ -29,12 +29,12 @@ def map_globally(rigs: Sequence[Rig], lenses: Lenses, links: Mapping[Pair, Link]
     with TemporaryDirectory() as scratch:
         database = _write_database(Path(scratch), rigs, lenses, links)
         models = pycolmap.global_mapping(database, scratch, scratch, options)
-        return _largest_first([_triangulate(model, database) for model in models.values()])
+        return _largest_first([_triangulate(model, database, lenses) for model in models.values()])
 
 
 def map_stepwise(rigs: Sequence[Rig], lenses: Lenses, links: Mapping[Pair, Link]) -> list[pycolmap.Reconstruction]:
     """As `map_globally`, by adding one stop at a time: far slower, but it needs less overlap."""
-    options = pycolmap.IncrementalPipelineOptions(random_seed=0, extract_colors=False, min_model_size=3)
+    options = _stepwise_options(lenses)
     with TemporaryDirectory() as scratch:
         database = _write_database(Path(scratch), rigs, lenses, links)
         return _largest_first(list(pycolmap.incremental_mapping(database, scratch, scratch, options).values()))
@@ -69,8 +69,18 @@ def feature_points(model: pycolmap.Reconstruction, views: Iterable[View]) -> dic
     return points
 
 
-def _triangulate(model: pycolmap.Reconstruction, database: Path) -> pycolmap.Reconstruction:
-    options = pycolmap.IncrementalPipelineOptions(random_seed=0, extract_colors=False)
+def _stepwise_options(lenses: Lenses) -> pycolmap.IncrementalPipelineOptions:
+    """COLMAP's limits are in pixels, and too tight for large pictures, whose features were found in small copies."""
+    options = pycolmap.IncrementalPipelineOptions(random_seed=0, extract_colors=False, min_model_size=3)
+    mapper, triangulation = options.mapper, options.triangulation
+    error = max(mapper.filter_max_reproj_error, *map(pixel_error, lenses))
+    mapper.filter_max_reproj_error, mapper.init_max_error, mapper.abs_pose_max_error = error, error, 3 * error
+    triangulation.merge_max_reproj_error = triangulation.complete_max_reproj_error = error
+    return options
+
+
+def _triangulate(model: pycolmap.Reconstruction, database: Path, lenses: Lenses) -> pycolmap.Reconstruction:
+    options = _stepwise_options(lenses)
     options.ba_global_max_refinements, options.ba_global_max_num_iterations = 1, 1
     return pycolmap.triangulate_points(model, database, database.parent, database.parent, options=options)
 

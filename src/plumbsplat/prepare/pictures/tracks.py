@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from statistics import mode
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
@@ -14,7 +15,9 @@ from PIL import Image
 from plumbsplat.capture import Photo
 from plumbsplat.capture.circle import find_circle
 from plumbsplat.capture.photo import image_size
+from plumbsplat.errors import InputError
 from plumbsplat.lidar.scans import evenly_spread
+from plumbsplat.prepare.pictures.exif import read_notes
 from plumbsplat.prepare.pictures.sources import SIDES, mask_path, save_picture
 from plumbsplat.sensors import Camera, Circle, Fisheye
 
@@ -64,13 +67,17 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
 
 
 def find_tracks(root: Path, times: dict[str, float | None], kind: str) -> list[Track]:
-    """One track for each folder and picture size. Pictures of two circles are cut in two, and `times` follows."""
-    groups = defaultdict(list)
+    """One track for each folder, picture size and noted lens.
+
+    Pictures of two circles are cut in two, and `times` follows.
+    """
+    groups: dict[tuple[PurePosixPath, tuple[int, int], Hashable], dict[str, int]] = defaultdict(dict)
     for name in times:
-        groups[PurePosixPath(name).parent, image_size(root / "images" / name)].append(name)
+        size, notes = image_size(root / "images" / name), read_notes(root / "images" / name)
+        groups[PurePosixPath(name).parent, size, notes.lens][name] = notes.degrees
     tracks: list[Track] = []
-    for (_, size), names in groups.items():
-        track = Track(root, tuple(names), size, kind)
+    for (_, size, _), names in groups.items():
+        track = _turned(Track(root, tuple(names), size, kind), mode(names.values()))
         if kind in ("auto", "fisheye") and _has_two_circles(track):
             halves = _cut(track, track.names, root)
             for name, *parts in zip(names, *(half.names for half in halves), strict=True):
@@ -85,6 +92,27 @@ def find_tracks(root: Path, times: dict[str, float | None], kind: str) -> list[T
 def remove_picture(root: Path, name: str) -> None:
     (root / "images" / name).unlink()
     mask_path(root, name).unlink(missing_ok=True)
+
+
+def _turned(track: Track, degrees: int) -> Track:
+    """All by one angle, so that they keep one lens. A mask that was painted on the upright photo is left as it is."""
+    turned = replace(track, size=(track.size[1], track.size[0])) if degrees % 180 else track
+    for photo in map(track.photo, track.names):
+        mask = photo.mask_path
+        mask_turns = mask is not None and _has_shape(mask, track.size)
+        if mask and not mask_turns and not _has_shape(mask, turned.size):
+            raise InputError(f"{photo.path}: its mask is of another shape; undo the mask's crop or rotation")
+        if degrees:
+            rgb, usable = photo.read()
+            save_picture(Image.fromarray(np.rot90(rgb, degrees // 90)), photo.path)
+            if mask and mask_turns:
+                save_picture(Image.fromarray(np.rot90(usable, degrees // 90)), mask)
+    return turned
+
+
+def _has_shape(path: Path, size: tuple[int, int]) -> bool:
+    width, height = image_size(path)
+    return abs(width * size[1] - height * size[0]) <= sum(size)
 
 
 def _classified(track: Track) -> Track:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from plumbsplat.capture.photo import MOST_PIXELS
 from plumbsplat.errors import InputError
 from plumbsplat.extras import require
 
@@ -23,8 +24,8 @@ USUAL_SECONDS = 0.5  # between the frames kept
 FEWEST_FRAMES, MOST_FRAMES = 120, 2000  # the interval gives way to these in a short or a long video
 MOVED, LEAPT = 1 / 96, 1 / 16  # shifts of the picture, in widths: enough for a new frame, and for one at once
 SAME_LENGTH = 0.5  # seconds by which the two files of one recording may differ
-MAX_PIXELS = 16384 * 8192
 _GREY_SIDE = 512
+_HDR_CURVES = 16, 18  # PQ and HLG, as H.273 numbers them
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Stream:
     size: tuple[int, int]
     seconds: float
     period: float
+    pixel_aspect: float  # width over height
+    is_hdr: bool
 
 
 def find_recordings(paths: Sequence[Path]) -> list[list[Stream]]:
@@ -64,14 +67,14 @@ def pick_frames(
         grey, waited = Image.fromarray(np.hstack(greys)), time - began + 1e-6
         if opening is None or (waited >= shortest and _shifted(opening, grey, MOVED if waited >= usual else LEAPT)):
             if best:
-                yield _upright(*best)
+                yield _as_shown(streams, *best)
             began, opening, best_sharpness = time, grey, -1.0
         if (sharpness := _sharpness(grey)) > best_sharpness:
             best, best_sharpness = (number, time, frames), sharpness
         advance(min(time / seconds, 1) if seconds else 0)
     if best is None:
         raise InputError(f"{streams[0].path}: it has no frames; copy it from the camera again")
-    yield _upright(*best)
+    yield _as_shown(streams, *best)
 
 
 @contextmanager
@@ -90,20 +93,27 @@ def _streams(path: Path) -> list[Stream]:
     import av
 
     with _opened(path) as video:
-        seconds = (video.duration or 0) / av.time_base
-        streams = [
-            Stream(path, index, (each.width, each.height), seconds, 1 / float(each.average_rate or 30))
+        sources = {
+            index: each
             for index, each in enumerate(video.streams.video)
             if each.codec_context and not each.disposition & av.stream.Disposition.attached_pic
-        ]
-        if streams and seconds and _last_time(video) < seconds - max(1, 2 * streams[0].period):
-            raise InputError(f"{path}: it is cut short of its {seconds:.0f} seconds; copy it from the camera again")
+        }
+        stated, held = (video.duration or 0) / av.time_base, _last_time(video) if sources else 0
+        streams = [_stream(path, index, each, stated or held) for index, each in sources.items()]
+        if streams and held < stated - max(1, 2 * streams[0].period):
+            raise InputError(f"{path}: it is cut short of its {stated:.0f} seconds; copy it from the camera again")
     if not streams:
         raise InputError(f"{path}: it has no video stream that FFmpeg can decode; export it as H.264 or H.265")
     width, height = max((stream.size for stream in streams), key=np.prod)
-    if width * height > MAX_PIXELS:
-        raise InputError(f"{path}: {width}x{height} is over the limit of {MAX_PIXELS:,} pixels; export it smaller")
+    if width * height > MOST_PIXELS:
+        raise InputError(f"{path}: {width}x{height} is over the limit of {MOST_PIXELS:,} pixels; export it smaller")
     return [stream for stream in streams if stream.size == (width, height)]
+
+
+def _stream(path: Path, index: int, source: "av.VideoStream", seconds: float) -> Stream:
+    period, aspect = 1 / float(source.average_rate or 30), float(source.sample_aspect_ratio or 1)
+    is_hdr = source.codec_context.color_trc in _HDR_CURVES
+    return Stream(path, index, (source.width, source.height), seconds, period, aspect, is_hdr)
 
 
 def _last_time(video: "av.container.InputContainer") -> float:
@@ -111,7 +121,8 @@ def _last_time(video: "av.container.InputContainer") -> float:
     import av
 
     start = video.start_time or 0
-    video.seek(start + (video.duration or 0) - av.time_base)
+    if video.duration:  # a live recording states none, and is read through
+        video.seek(start + video.duration - av.time_base)
     packets = (packet for packet in video.demux() if packet.size)
     ends = (((each.pts or each.dts or 0) + (each.duration or 0)) * (each.time_base or 0) for each in packets)
     return float(max(ends, default=0)) - start / av.time_base
@@ -155,5 +166,12 @@ def _sharpness(grey: Image.Image) -> float:
     return float(np.square(laplacian).mean() / (g.mean() + 1) ** 2)
 
 
-def _upright(number: int, time: float, frames: list["av.VideoFrame"]) -> tuple[int, float, list[Image.Image]]:
-    return number, time, [frame.to_image().rotate(90 * round(frame.rotation / 90), expand=True) for frame in frames]
+def _as_shown(
+    streams: Sequence[Stream], number: int, time: float, frames: list["av.VideoFrame"]
+) -> tuple[int, float, list[Image.Image]]:
+    """Upright, and with square pixels."""
+    pictures = []
+    for stream, frame in zip(streams, frames, strict=True):
+        picture = frame.to_image().resize((round(frame.width * stream.pixel_aspect), frame.height))
+        pictures.append(picture.rotate(90 * round(frame.rotation / 90), expand=True))
+    return number, time, pictures
