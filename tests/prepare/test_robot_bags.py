@@ -153,6 +153,27 @@ def test_a_missing_mounting_is_never_taken_for_identity(tmp_path, recorded):
     assert_drive(prepared(bag, tmp_path, mounts=[MOUNT], poses_of="imu"))
 
 
+def test_a_mount_prevails_under_the_bag_s_names_too_and_a_misspelt_one_is_refused(tmp_path):
+    bag = drive(static=False)
+    bag.static(START, "imu_link", "laser", np.eye(4))
+    bag, pose = (
+        bag.save(tmp_path / "bag"),
+        " ".join(map(str, seven(np.linalg.inv(IMU_FROM_CAMERA[0]) @ IMU_FROM_LIDAR))),
+    )
+    with pytest.raises(InputError, match=r"no frame Lidar; give one of .*/laser"):
+        prepared(bag, tmp_path, mounts=[f"cam0 Lidar {pose}"])
+    assert_drive(prepared(bag, tmp_path, mounts=[f"optical0 laser {pose}"]))
+
+
+def test_what_nodes_publish_as_they_start_does_no_harm(tmp_path):
+    bag = drive()
+    bag.odometry("/odom", 0, "odom", "imu_link", imu_at(START))
+    bag.add("/points", START + 0.1, "laser", "sensor_msgs/PointCloud2", 0, 0, [], False, 0, 0, np.uint8([]), False)
+    bag.static(START, "base_link", "bumper", np.eye(4))
+    bag.messages[-1][2].transforms[0].transform.rotation.w = 0
+    assert_drive(prepared(bag, tmp_path))
+
+
 def test_a_frame_that_two_sensors_name_links_nothing(tmp_path):
     bag = drive(static=False, child="body")
     for _, topic, message in bag.messages:

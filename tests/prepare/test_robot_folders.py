@@ -141,6 +141,26 @@ def test_plain_folders_with_masks_and_nanosecond_names(tmp_path):
     np.testing.assert_array_equal(assert_sequence(tmp_path / "out").photos[3].read()[1], np.eye(12, 16))
 
 
+def test_numbered_files_are_not_taken_for_seconds_on_a_timed_trajectory(tmp_path):
+    (tmp_path / "run/cam0").mkdir(parents=True)
+    for number in range(3):
+        Image.new("RGB", (16, 12)).save(tmp_path / f"run/cam0/{number:06}.png")
+    write_kalibr(tmp_path / "k.yaml", [(LENS, np.eye(4), "/cam0/image_raw", 0)])
+    options = Robot(calibration=tmp_path / "k.yaml", poses=tmp_path / "poses.txt", poses_of="cam0")
+    np.savetxt(options.poses, [[t - START, *seven(base_at(t))] for t in STOPS])
+    with pytest.raises(InputError, match="run/cam0: its files are numbered"):
+        prepare(tmp_path / "run", tmp_path / "out", robot=options, quiet=True)
+    np.savetxt(options.poses, [[number, *seven(base_at(t))] for number, t in enumerate(STOPS)])
+    prepare(tmp_path / "run", tmp_path / "out", robot=options, quiet=True)
+    np.testing.assert_allclose(read_cameras(tmp_path / "out")[2].world_from_camera, base_at(STOPS[2]), atol=1e-6)
+
+
+def test_a_video_with_a_calibration_is_refused_as_such(tmp_path):
+    (tmp_path / "walk.insv").touch()
+    with pytest.raises(InputError, match=r"walk\.insv: photos and video take no"):
+        prepare([tmp_path / "walk.insv", write_sensor(tmp_path / "s.yaml")], tmp_path / "out")
+
+
 def walk_without_odometry(folder, seconds):
     world, bag = make_world(), Recorder("mcap")
     for time in seconds:

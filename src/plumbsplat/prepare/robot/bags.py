@@ -38,6 +38,7 @@ class Bag:
             known = [(each, kind) for each in self._reader.connections if (kind := _kind(each.topic, each.msgtype))]
         self._streams = {each.id: Stream(each.topic, kind) for each, kind in known if each.msgcount}
         self._connections = [each for each, _ in known if each.msgcount]
+        self.numbered: set[Stream] = set()
         self.counts: dict[Stream, int] = Counter()
         for each in self._connections:
             self.counts[self._streams[each.id]] += each.msgcount

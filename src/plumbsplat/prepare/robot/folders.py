@@ -1,6 +1,6 @@
 """Folders, and zip archives, of images and scans that are named by their time."""
 
-import os
+import re
 import shutil
 import tempfile
 import zipfile
@@ -16,6 +16,7 @@ import numpy as np
 from plumbsplat.errors import InputError
 from plumbsplat.lidar.formats import READERS, Cloud, read_parts
 from plumbsplat.lidar.times import file_time
+from plumbsplat.prepare.inputs import files_under, is_shown, mask_of
 from plumbsplat.prepare.robot.recording import Kind, Message, Picture, Stream
 
 _IMAGES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm")
@@ -23,21 +24,13 @@ _KINDS: dict[str, Kind] = {**dict.fromkeys(_IMAGES, "image"), **dict.fromkeys(RE
 _MOST_UNZIPPED = 500_000_000  # bytes in one file
 
 
-def files_under(root: Path) -> Iterator[Path]:
-    """All but hidden files and masks. Linked folders are followed once."""
-    seen = set()
-    for folder, folders, names in os.walk(root, followlinks=True):
-        seen.add(Path(folder).resolve())
-        folders[:] = sorted(name for name in folders if _shows(name) and Path(folder, name).resolve() not in seen)
-        yield from (Path(folder, name) for name in sorted(names) if _shows(name))
-
-
 def timed_kind(path: Path) -> Kind | None:
     return _KINDS.get(path.suffix.lower()) if file_time(path) is not None else None
 
 
-def _shows(name: str) -> bool:
-    return not name.startswith(".") and name not in ("masks", "__MACOSX")
+def _is_numbered(path: Path) -> bool:
+    """Whether its name is a whole number that is too small to be a date's seconds."""
+    return bool(re.fullmatch(r"\D*0*\d{1,8}", path.stem))
 
 
 class Folder:
@@ -53,7 +46,7 @@ class Folder:
                     archive = stack.enter_context(zipfile.ZipFile(path))
                 for member in archive.infolist():
                     parts = [part for part in member.filename.replace("\\", "/").split("/") if part]
-                    if all(map(_shows, parts)):
+                    if all(map(is_shown, parts)):
                         self._zipped[path.joinpath(*parts)] = archive, member
         self._files: dict[Stream, list[Path]] = defaultdict(list)
         for path in (*paths, *self._zipped):
@@ -61,6 +54,7 @@ class Folder:
                 name = Path(root.resolve().name, *path.relative_to(root).parts[:-1]).as_posix()
                 self._files[Stream(name, kind)].append(path)
         self.counts = {stream: len(files) for stream, files in self._files.items()}
+        self.numbered = {stream for stream, files in self._files.items() if all(map(_is_numbered, files))}
 
     def messages(self, streams: Collection[Stream]) -> Iterator[Message]:
         for stream in streams:
@@ -69,11 +63,8 @@ class Folder:
                 yield Message(stream, time, "", partial(load, path))
 
     def _picture(self, path: Path) -> Picture:
-        inner = path.relative_to(self._root / "images" if path.is_relative_to(self._root / "images") else self._root)
-        own = self._root / "masks" / inner
-        masks = own.with_name(f"{own.name}.png"), own.with_suffix(".png"), path.with_name("mask.png")
         with self._on_disk(path) as file:
-            return Picture(file.read_bytes(), path.suffix.lower(), next(filter(Path.is_file, masks), None))
+            return Picture(file.read_bytes(), path.suffix.lower(), mask_of(path, self._root))
 
     def _cloud(self, path: Path) -> Cloud:
         with self._on_disk(path) as file:

@@ -1,7 +1,7 @@
 """Chaining rigid links from one sensor to another. Frames that nothing links are never taken to coincide."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -19,6 +19,7 @@ class Frames:
     def __init__(self, cameras: Collection[str]) -> None:
         self._own = {"imu", "lidar", "base", *cameras}
         self._links: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+        self.in_mounts: Counter[str] = Counter()
 
     def named(self, name: str) -> str:
         """The frame that a user means: a sensor, or else one of the bag's."""
@@ -34,9 +35,19 @@ class Frames:
         try:
             parent, child, *pose = re.sub(r"[][(),;:=]", " ", text).split()
             self.add([Link(self.named(parent), self.named(child), pose_from_numbers(pose, "the pose"))])
+            self.in_mounts.update(map(self.named, (parent, child)))
         except ValueError as error:
             cause = error if len(text.split()) > 1 else "it is one word"
             raise InputError(f'--mount {text!r}: {cause}; write it in quotes, as "{MOUNT}"') from error
+
+    def check_mounts(self, known: Collection[str]) -> None:
+        """A misspelt frame would leave its mount unused. `known` are the frames that the recording names."""
+        known = {*self._own, *known} - {""}
+        if stray := next((name for name, uses in self.in_mounts.items() if uses == 1 and name not in known), None):
+            choices = ", ".join(sorted(known)[:40])
+            raise InputError(
+                f"--mount: the sensors in use and /tf_static have no frame {stray[1:]}; give one of {choices}"
+            )
 
     def add_alias(self, sensor: str, frame: str) -> None:
         """Record that the sensor's messages name this frame."""

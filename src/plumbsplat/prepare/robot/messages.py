@@ -1,6 +1,7 @@
 """ROS messages as poses, links, lenses and clouds."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -40,8 +41,13 @@ def _transform(stamped: Any) -> tuple[str, list[float]]:
 
 
 def _links(message: Any) -> list[Link]:
-    found = [(frame_name(each.header.frame_id), *_transform(each)) for each in message.transforms]
-    return [Link(parent, child, pose_from_numbers(pose, f"the transform of {child}")) for parent, child, pose in found]
+    """One that is no rigid motion is passed over, as tf2 does, since it may be of a part that is not needed."""
+    links = []
+    for each in message.transforms:
+        child, pose = _transform(each)
+        with suppress(ValueError):
+            links.append(Link(frame_name(each.header.frame_id), child, pose_from_numbers(pose, child)))
+    return links
 
 
 def _acceleration(message: Any) -> list[float]:
@@ -49,6 +55,8 @@ def _acceleration(message: Any) -> list[float]:
 
 
 def _cloud(message: Any) -> Cloud:
+    if not message.height * message.width:  # such a one may list no fields
+        return Cloud(np.empty((0, 3)), None)
     fields = {field.name.lower(): field for field in message.fields}
     chosen = [fields[name] for name in wanted_fields(fields)]
     if message.height * message.width * message.point_step > len(message.data):

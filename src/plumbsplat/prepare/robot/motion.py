@@ -20,7 +20,7 @@ class Route:
         self._times = trajectory.times
         steps = np.diff(self._times)
         self._longest = max(_LONGEST_GAP, 5 * np.median(steps)) if len(steps) else 0
-        self._starts = _leg_starts(trajectory, spacing) if spacing else None
+        self._starts = _leg_starts(trajectory, spacing, self._longest) if spacing else None
 
     def covers(self, time: float) -> bool:
         """Whether the pose is known: not before the start, after the end, or in a dropout."""
@@ -32,9 +32,11 @@ class Route:
         return time if self._starts is None else int(np.searchsorted(self._starts, time))
 
 
-def _leg_starts(trajectory: Trajectory, spacing: float) -> np.ndarray:
-    first, last = trajectory.times[[0, -1]]
-    times = np.linspace(first, last, min(round((last - first) * _SAMPLES_PER_SECOND) + 1, _MOST_SAMPLES))
+def _leg_starts(trajectory: Trajectory, spacing: float, longest_gap: float) -> np.ndarray:
+    """Dropouts get few samples, or else one pose that is stamped 0 would leave none for the rest."""
+    elapsed = np.append(0, np.diff(trajectory.times).clip(max=longest_gap).cumsum())
+    samples = np.linspace(0, elapsed[-1], min(round(elapsed[-1] * _SAMPLES_PER_SECOND) + 1, _MOST_SAMPLES))
+    times = np.interp(samples, elapsed, trajectory.times)
     poses = trajectory.at(times)
     turn = min(spacing * _TURN_PER_METRE, math.pi)
     chord = math.sqrt(8) * math.sin(turn / 2)  # between two rotation matrices that far apart

@@ -38,6 +38,7 @@ class Message:
 
 class Source(Protocol):
     counts: dict[Stream, int]
+    numbered: set[Stream]  # those whose times may be only a count, as in 000017.png
 
     def messages(self, streams: Collection[Stream]) -> Iterator[Message]: ...
 
@@ -55,6 +56,9 @@ class Recording:
 
     def count(self, streams: Collection[Stream]) -> int:
         return sum(source.counts.get(stream, 0) for source in self._sources for stream in streams)
+
+    def is_numbered(self, stream: Stream) -> bool:
+        return any(stream in source.numbered for source in self._sources)
 
     def messages(self, streams: Collection[Stream]) -> Iterator[Message]:
         for source in self._sources:

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from plumbsplat.errors import InputError
 from plumbsplat.lidar import Trajectory, read_trajectory
-from plumbsplat.prepare.calibration import CalibratedCamera, Calibration
+from plumbsplat.prepare.calibration import CalibratedCamera, Calibration, Link
 from plumbsplat.prepare.robot.choice import choose, choose_cameras, choose_lidar, cloud_state
 from plumbsplat.prepare.robot.frames import Frames
 from plumbsplat.prepare.robot.odometry import scan_poses, topic_poses
@@ -52,14 +53,19 @@ def find_rig(recording: Recording, calibration: Calibration, robot: Robot, *, sp
     clouds = choose_lidar(recording, robot, world=world, prefer="deskewed" if spires else "raw")
     imu = choose(recording.streams("imu"), robot.imu, "--imu")
 
+    if given and (given.times % 1).any():
+        _check_timed(recording, [*chosen.values(), *([clouds] if clouds else [])])
+
     frames = Frames(by_name)
     for mount in robot.mounts:
         frames.add_mount(mount)
-    frames.add(calibration.links)
     lidar = _lidar(recording, clouds, robot.clouds, world=world, spires=spires) if clouds else None
     named = {name: recording.frame(stream) for name, stream in {**chosen, "imu": imu}.items() if stream}
-    _add_bag_frames(frames, recording, named, lidar.own_frame if lidar else "", world)
+    static = {link.child: link for message in recording.messages(recording.streams("links")) for link in message.load()}
+    _add_links(frames, calibration.links, static.values(), named, lidar.own_frame if lidar else "", world)
     body = _body(frames, robot, child, odometry.name if odometry else str(robot.poses), lidar) if given else "lidar"
+    in_bag = [*static, *(link.parent for link in static.values()), *named.values(), child]
+    frames.check_mounts([*in_bag, body, *((lidar.frame, lidar.own_frame) if lidar else ())])
     if lidar and lidar.state == "registered" and world and (frame := recording.frame(lidar.stream)) not in ("", world):
         raise InputError(f"{lidar.stream.name} is in {frame}, but the poses are in {world}; give another --lidar")
 
@@ -84,6 +90,13 @@ def _given_poses(recording: Recording, odometry: Stream | None, file: Path | Non
     return read_trajectory(file) if file else None, ""
 
 
+def _check_timed(recording: Recording, streams: list[Stream]) -> None:
+    if stream := next(filter(recording.is_numbered, streams), None):
+        raise InputError(
+            f"{stream.name}: its files are numbered, but the poses are timed; name each by its seconds, like 17.0.png"
+        )
+
+
 def _lidar(recording: Recording, stream: Stream, state: str | None, *, world: str, spires: bool) -> Lidar:
     """A driver's clouds are in the LiDAR's frame, but SLAM systems publish theirs in the frame that they track."""
     state, frame = state or cloud_state(recording, stream, world), recording.frame(stream)
@@ -94,14 +107,19 @@ def _lidar(recording: Recording, stream: Stream, state: str | None, *, world: st
     return Lidar(stream, state, "lidar" if state == "registered" else frame or ("base" if spires else "lidar"), own)
 
 
-def _add_bag_frames(frames: Frames, recording: Recording, named: dict[str, str], lidar: str, world: str) -> None:
+def _add_links(
+    frames: Frames, calibrated: Iterable[Link], static: Iterable[Link], named: dict[str, str], lidar: str, world: str
+) -> None:
     """Sensors cannot be in one place, so a frame that several of them have `named` is only a driver's default."""
     uses = Counter([*named.values(), lidar, world])
-    own = {sensor: frame for sensor, frame in named.items() if uses[frame] == 1}
-    frames.add_alias("lidar", lidar)
-    frames.add_alias("imu", own.pop("imu", ""))
-    links = {link.child: link for message in recording.messages(recording.streams("links")) for link in message.load()}
-    frames.add(links.values())
+    own = {"lidar": lidar} | {sensor: frame for sensor, frame in named.items() if uses[frame] == 1}
+    for sensor, frame in own.items():
+        if frame in frames.in_mounts:  # so that the mount prevails, by whichever name it knows the sensor
+            frames.add_alias(sensor, frame)
+    frames.add(calibrated)
+    for sensor in ("lidar", "imu"):
+        frames.add_alias(sensor, own.pop(sensor, ""))
+    frames.add(static)
     for camera, frame in own.items():
         frames.add_alias(camera, frame)
 

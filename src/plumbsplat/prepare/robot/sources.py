@@ -6,8 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from plumbsplat.errors import InputError
+from plumbsplat.prepare.inputs import files_under
+from plumbsplat.prepare.pictures.sources import PHOTO_SUFFIXES, VIDEO_SUFFIXES
 from plumbsplat.prepare.robot.bags import SUFFIXES, Bag
-from plumbsplat.prepare.robot.folders import Folder, files_under, timed_kind
+from plumbsplat.prepare.robot.folders import Folder, timed_kind
 from plumbsplat.prepare.robot.options import Robot
 from plumbsplat.prepare.robot.recording import Recording
 
@@ -35,6 +37,8 @@ def open_recording(paths: Sequence[Path], stack: ExitStack) -> Recording:
             bags += [Bag(bag, stack) for bag in found]
         elif path.is_dir() or path.suffix.lower() == ".zip":
             folders.append(Folder(path, stack))
+        elif path.suffix.lower() in PHOTO_SUFFIXES + VIDEO_SUFFIXES:
+            raise InputError(f"{path}: photos and video take no bag, calibration or robot's option; give them alone")
         elif path.suffix.lower() not in _CALIBRATIONS:
             raise InputError(f"{path}: not a bag, a folder or a calibration; a trajectory goes to --poses")
     return Recording([*sorted(bags, key=lambda bag: bag.start), *folders])
