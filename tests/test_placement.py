@@ -1,5 +1,7 @@
 """Scale and up: estimated, given by the command, and kept."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from doorway import doorway, moved
@@ -85,3 +87,20 @@ def test_a_splat_file_keeps_its_placement_beside_it(tmp_path):
     (tmp_path / "a.ply.placement.json").write_text('{"version": 2}')
     with pytest.raises(InputError, match="version"):
         read_placement(tmp_path / "a.ply", bare)
+
+
+def test_a_misspelt_field_is_not_passed_over(tmp_path):
+    (tmp_path / "placement.json").write_text('{"version": 1, "meters_per_unit": 2}')
+    with pytest.raises(InputError, match='"meters_per_unit" is not a field'):
+        read_placement(tmp_path, doorway())
+
+
+@pytest.mark.parametrize(("growth", "expected"), [(1.001, 2), (1.1, None)])
+def test_a_scale_outlives_its_run_only_in_the_same_frame(tmp_path, growth, expected):
+    scene = doorway(units="unknown")
+    other = replace(scene.cameras[0].about(np.array([-2.0, 0, 0])), name="two.png")
+    scene.views = replace(scene.views, cameras=(*scene.cameras, other))
+    scene.save(tmp_path)
+    store_placement(tmp_path, metres_per_unit=2)
+    moved(scene, Rotation.identity(), growth).save(tmp_path, overwrite=True)
+    assert read_placement(tmp_path, scene).metres_per_unit == expected

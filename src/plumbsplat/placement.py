@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,12 +14,9 @@ from plumbsplat.capture.checks import VERSION, json_document, read_up
 from plumbsplat.errors import InputError
 from plumbsplat.files import replacing
 from plumbsplat.points import fit_planes
+from plumbsplat.run_folder import PLACEMENT, Run
 from plumbsplat.sensors import Camera
 
-if TYPE_CHECKING:
-    from plumbsplat.run_folder import Run
-
-PLACEMENT = "placement.json"
 _CLOUD, _PATCHES, _NEIGHBOURS = 50_000, 5_000, 48
 _NARROWING_DEGREES = (30, 20, 12, 8, 5, 3, 3, 2, 2)
 _LEVEL_DEGREES, _LEAST_LEVEL_SHARE = 5, 0.04
@@ -52,13 +48,13 @@ class Placement:
         return f"{units * self.metres_per_unit:.{decimals}f} m"
 
 
-def read_placement(path: str | Path | None, scene: "Run") -> Placement:
+def read_placement(path: str | Path | None, scene: Run) -> Placement:
     """Of the run folder or splat file at `path`: what the user stored, else what the capture said, else an estimate."""
     metres_per_unit, up = known_placement(path, scene)
     return Placement(metres_per_unit, estimate_up(scene) if up is None else np.asarray(up, np.float64))
 
 
-def known_placement(path: str | Path | None, scene: "Run") -> tuple[float | None, np.ndarray | None]:
+def known_placement(path: str | Path | None, scene: Run) -> tuple[float | None, np.ndarray | None]:
     """Metres per unit and up, as far as the user or the capture gave them."""
     metres_per_unit, up = (None, None) if path is None else _stored(placement_file(path))
     return metres_per_unit or (1.0 if scene.views.units == "metres" else None), scene.views.up if up is None else up
@@ -85,11 +81,13 @@ def scale_of(*, metres: float, units: float) -> float:
 def length_between(cameras: Sequence[Camera], *ends: str) -> float:
     """In the scene's units. Each of the two ends is a photo's name, or a point written X,Y,Z."""
     places = {camera.name: camera.position for camera in cameras}
-    try:
-        first, second = (places[end] if end in places else np.array(end.split(","), float).reshape(3) for end in ends)
-    except ValueError as error:
-        raise InputError(f"{' or '.join(ends)} is neither a photo of the run nor a point X,Y,Z; correct it") from error
-    return float(np.linalg.norm(second - first))
+    for end in ends:
+        try:
+            places[end] = places[end] if end in places else np.array(end.split(","), float).reshape(3)
+        except ValueError as error:
+            like = f", such as {cameras[0].name}," if cameras else ""
+            raise InputError(f"{end} is neither a photo of the run{like} nor a point X,Y,Z; correct it") from error
+    return float(np.linalg.norm(places[ends[1]] - places[ends[0]]))
 
 
 def placement_file(path: str | Path) -> Path:
@@ -98,7 +96,7 @@ def placement_file(path: str | Path) -> Path:
     return path / PLACEMENT if path.is_dir() else path.with_name(f"{path.name}.{PLACEMENT}")
 
 
-def estimate_up(scene: "Run") -> np.ndarray:
+def estimate_up(scene: Run) -> np.ndarray:
     """(3,): the top of the photos, corrected by floors and walls if there are enough of them.
 
     Without cameras it starts from -y, as most splat files have it, unless far more of the surface faces along z.
@@ -120,7 +118,7 @@ def estimate_up(scene: "Run") -> np.ndarray:
     return up if _level_share(normals, up) > _LEAST_LEVEL_SHARE else guess
 
 
-def _flat_patches(scene: "Run") -> np.ndarray:
+def _flat_patches(scene: Run) -> np.ndarray:
     """Normals (N, 3) of the places where the opaque Gaussians lie in a plane."""
     cloud = scene.splats.positions[scene.splats.opacities > 0.3].astype(np.float64)
     cloud = np.random.default_rng(0).permutation(cloud[np.isfinite(cloud).all(axis=1)])[:_CLOUD]
@@ -138,6 +136,8 @@ def _stored(file: Path) -> tuple[float | None, np.ndarray | None]:
     if not file.exists():
         return None, None
     with json_document(file) as document:
+        if unknown := document.keys() - {"version", "metres_per_unit", "up"}:
+            raise InputError(f'"{min(unknown)}" is not a field; write "metres_per_unit" or "up"')
         scale = document.get("metres_per_unit")
         return None if scale is None else _checked_scale(float(scale)), read_up(document)
 

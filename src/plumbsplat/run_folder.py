@@ -27,7 +27,11 @@ from plumbsplat.splats.sog import META
 
 SPLATS, MESH, HELD_OUT, BLOCKS = "splats.ply", "mesh.ply", "held_out", "blocks"
 STATIONS, RETURNS, CHECKPOINT = "stations.npz", "returns.ply", "checkpoint.npz"
-_METRICS, _LABELS, _LOCK = "metrics.json", "labels.npz", ".lock"
+PLACEMENT, REPORT = "placement.json", "report.html"
+_CAMERAS, _APPEARANCE, _METRICS = "cameras.json", "appearance.json", "metrics.json"
+_LABELS, _LOCK = "labels.npz", ".lock"
+_SAME_FRAME = 0.01
+"""Of their spread, by which refinement may move the cameras between two runs of one capture."""
 
 
 @dataclass(eq=False)
@@ -82,8 +86,8 @@ def write_run(folder: Path, run: Run, *, overwrite: bool) -> None:
     metrics = {key: value for key, value in run.metrics.items() if key not in ("triangles", "mesh_seconds")}
     writers: dict[str, Callable[[Path], object]] = {
         SPLATS: lambda path: write_ply(path, run.splats),
-        "cameras.json": replace(run.views, origin=run.splats.origin).write,
-        "appearance.json": run.appearance.write,
+        _CAMERAS: replace(run.views, origin=run.splats.origin).write,
+        _APPEARANCE: run.appearance.write,
         _METRICS: lambda path: _dump_metrics(path, metrics),
     }
     if run.stations:
@@ -93,20 +97,28 @@ def write_run(folder: Path, run: Run, *, overwrite: bool) -> None:
     if 0 < len(run.labels) == len(run.splats):
         writers[_LABELS] = lambda path: _dump_labels(path, run.labels)
     with claimed(folder, overwrite=overwrite):
+        stale = {MESH, STATIONS, RETURNS, _LABELS, REPORT, "evaluation.json"}
+        if (folder / PLACEMENT).exists() and not _has_frame_of(folder, run.views):
+            stale.add(PLACEMENT)
         _write_together(folder, writers)
-        # These would belong to another scene.
-        for name in {
-            MESH,
-            STATIONS,
-            RETURNS,
-            _LABELS,
-            "evaluation.json",
-            "report.html",
-            "placement.json",
-        } - writers.keys():
+        for name in stale - writers.keys():
             (folder / name).unlink(missing_ok=True)
         for name in (HELD_OUT, BLOCKS):
             shutil.rmtree(folder / name, ignore_errors=True)
+
+
+def _has_frame_of(folder: Path, views: CameraFile) -> bool:
+    """Whether the run that is there has its cameras in the same places, so that its scale and up still hold."""
+    try:
+        earlier = CameraFile.read(folder / _CAMERAS)
+    except InputError:
+        return False
+    places = {camera.name: camera.position for camera in earlier.cameras}
+    pairs = np.array([(places[camera.name], camera.position) for camera in views.cameras if camera.name in places])
+    if not len(pairs) or earlier.units != views.units:
+        return False
+    moved = np.median(np.linalg.norm(pairs[:, 1] - pairs[:, 0], axis=1))
+    return bool(moved < _SAME_FRAME * pairs[:, 0].std(axis=0).max())
 
 
 def replace_splats(
@@ -148,9 +160,7 @@ def is_run(path: Path) -> bool:
 def read_run(folder: Path) -> Run:
     if not (folder / SPLATS).is_file():
         raise InputError(f"{folder} has no {SPLATS}; give a folder that `reconstruct` wrote, or a splat file")
-    run = Run(
-        read_ply(folder / SPLATS), Appearance.read(folder / "appearance.json"), CameraFile.read(folder / "cameras.json")
-    )
+    run = Run(read_ply(folder / SPLATS), Appearance.read(folder / _APPEARANCE), CameraFile.read(folder / _CAMERAS))
     run.metrics = read_metrics(folder)
     if (folder / STATIONS).exists():
         run.stations = read_stations(folder / STATIONS)
