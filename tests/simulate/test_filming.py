@@ -7,7 +7,7 @@ from PIL import Image
 
 from plumbsplat import InputError
 from plumbsplat.cli.render import render
-from plumbsplat.simulate import choose_lens
+from plumbsplat.simulate import choose_lens, write_video
 
 
 @pytest.fixture
@@ -36,6 +36,19 @@ def test_a_video_has_the_images_frames(walk, tmp_path):
     assert len(frames) == 5 and np.abs(np.subtract(images, frames)).mean() < 8
     with pytest.raises(InputError, match="--overwrite"):
         render(**walk, out=tmp_path / "walk.mp4")
+
+
+def test_a_video_says_how_to_get_its_colours_back(tmp_path):
+    av = pytest.importorskip("av")
+    write_video(tmp_path / "red.mp4", [np.full((16, 16, 3), [1.0, 0, 0])], fps=1)
+    with av.open(tmp_path / "red.mp4") as video:
+        frame = next(video.decode())
+    assert (frame.colorspace, frame.to_ndarray()[0, 0]) == (6, pytest.approx(16 + 219 * 0.299, abs=2)), "BT.601"
+
+
+def test_a_format_that_is_not_written_does_not_become_a_folder(walk, tmp_path):
+    with pytest.raises(InputError, match=r"\.mp4"):
+        render(**walk, out=tmp_path / "walk.gif")
 
 
 def test_lenses_have_the_field_asked_for():

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from plumbsplat import InputError, reconstruct, simulate
 from plumbsplat.cli.scan import scan
 from plumbsplat.demo.lidar import write_trajectory
-from plumbsplat.lidar import read_cloud, read_scans
+from plumbsplat.lidar import Trajectory, read_cloud, read_scans
 from plumbsplat.placement import store_placement
 
 
@@ -74,6 +74,12 @@ def test_only_an_earlier_simulation_is_overwritten(tmp_path):
         scan(tmp_path / "run", "vlp16", drive(path, start=0, seconds=1e6), tmp_path / "other")
 
 
+def test_simulated_scans_are_not_put_among_real_ones(tmp_path):
+    (tmp_path / "cloud_0.pcd").touch()
+    with pytest.raises(InputError, match="did not write"):
+        simulate.write_scans(tmp_path, [], Trajectory.of([0], [np.eye(4)]), overwrite=True)
+
+
 def test_reconstruct_trains_on_simulated_scans(small_capture, small_run, tmp_path):
     shutil.copytree(small_capture[0], tmp_path / "capture", ignore=shutil.ignore_patterns("lidar", "truth"))
     write_trajectory(tmp_path / "path.txt", small_capture[1])
@@ -100,6 +106,7 @@ def test_the_qt64_has_a_real_ones_rings(shared_data):
     [
         ("hesai.csv", "Laser id,Elevation,Azimuth\n1,-10.5,90\n2,20,0\n"),
         ("excel.csv", '\ufeffMy sensor\r\n\r\n"Azimuth (deg)";"elevation (deg)"\r\n90;-10,5\r\n;\r\n0;20\r\n'),
+        ("summed.csv", "Channel,Elevation,Horizontal angle\n1,-10.5,90\n2,20,0\nTotal,9.5,90\n"),
         ("ouster.json", json.dumps({"beam_altitude_angles": [-10.5, 20], "beam_azimuth_angles": [90, 0]})),
     ],
 )
@@ -107,7 +114,8 @@ def test_beam_tables_with_clockwise_azimuths(tmp_path, name, text):
     (tmp_path / name).write_text(text, encoding="utf-8")
     low, high = np.radians([-10.5, 20])
     expected = [[0, -np.cos(low), np.sin(low)], [np.cos(high), 0, np.sin(high)]]
-    np.testing.assert_allclose(simulate.find_lidar(tmp_path / name).beams(0).directions[:2], expected, atol=1e-12)
+    beams = simulate.find_lidar(tmp_path / name).beams(0)
+    np.testing.assert_allclose(beams.directions[beams.times == 0], expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -117,6 +125,8 @@ def test_beam_tables_with_clockwise_azimuths(tmp_path, name, text):
         ("elevation\n", "0 lasers"),
         ("elevation\n1\nup\n", "line 3"),
         ("elevation\n1,5\n", "line 2"),
+        ("id,elevation\n1\n", "1 values under 2 names"),
+        ("id,name,kind;elevation\n1,a,b;2\n", "mixes separators"),
         ("elevation\nnan\n", "within"),
         ("elevation_rad\n0.1\n", "radians"),
     ],
@@ -125,3 +135,11 @@ def test_bad_beam_tables_name_the_cause(tmp_path, text, cause):
     (tmp_path / "beams.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         simulate.find_lidar(tmp_path / "beams.csv")
+
+
+@pytest.mark.parametrize("mode", ["0x10", "1024x-10"])
+def test_an_ouster_with_no_sweep_is_refused(tmp_path, mode):
+    document = {"beam_altitude_angles": [0], "beam_azimuth_angles": [0], "lidar_mode": mode}
+    (tmp_path / "ouster.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match="lidar_mode"):
+        simulate.find_lidar(tmp_path / "ouster.json")

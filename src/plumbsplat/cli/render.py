@@ -10,6 +10,7 @@ from plumbsplat.cli.app import Device, Overwrite, app
 from plumbsplat.errors import InputError
 
 _VIDEO_FPS = 30
+_NOT_FOLDERS = (".avi", ".webm", ".gif", ".png", ".jpg", ".jpeg")
 
 
 @app.command()
@@ -48,6 +49,8 @@ def render(
     from plumbsplat.simulate.filming import VIDEOS, cameras_along, choose_lens, write_video
 
     video = out.suffix.lower() in VIDEOS
+    if out.suffix.lower() in _NOT_FOLDERS and not out.is_dir():
+        raise InputError(f"{out} cannot be written; give a folder for images, or a video: {', '.join(VIDEOS)}")
     if video and depth:
         raise InputError("a video holds no depth; give a folder as --out, or leave --depth out")
     fps = fps or (_VIDEO_FPS if video else None)

@@ -33,7 +33,7 @@ def scan(
     from plumbsplat import simulate
     from plumbsplat.device import current_device
     from plumbsplat.lidar import read_trajectory
-    from plumbsplat.placement import read_placement
+    from plumbsplat.placement import known_placement
     from plumbsplat.progress import Reporter
     from plumbsplat.scene import load_scene
 
@@ -43,7 +43,7 @@ def scan(
             raise InputError(f"{sensor} does not fire in columns; leave --columns out")
         lidar = replace(lidar, columns=columns)
     starts, loaded = simulate.sweep_starts(poses, lidar, every=every), load_scene(scene, device=device)
-    if (scale := read_placement(scene, loaded).metres_per_unit) is None:
+    if (scale := known_placement(scene, loaded)[0]) is None:
         raise InputError(f"{scene} is unscaled, and a LiDAR measures metres; give it a length with `plumbsplat scale`")
     counts, rng = [], np.random.default_rng(seed)
 

@@ -10,8 +10,10 @@ import numpy as np
 from plumbsplat.errors import InputError
 from plumbsplat.simulate.lidars import LIDARS, Lidar, Spinner
 
-_MOST_LASERS = 1024
+_MOST_LASERS, _MOST_COLUMNS = 1024, 8192
 _LAYOUT = "give a header with Elevation and optionally Azimuth, then a row in degrees for each laser"
+_NO_LASER = re.compile(r"#|(totals?|sum|mean|average|median|min|max)\b", re.IGNORECASE)
+"""How a comment, or a spreadsheet's summary row, starts."""
 
 
 def find_lidar(sensor: str | Path) -> Lidar:
@@ -40,17 +42,20 @@ def _read_csv(text: str) -> Spinner:
     header = [name.lower() for name in header]
     if any(re.search(r"\brad|_rad", name) for name in header):
         raise InputError(f"its angles are in radians; {_LAYOUT}")
-    columns = [at for kind in ("elevation", "azimuth") for at, name in enumerate(header) if name.startswith(kind)]
-    if len(columns) > 1 + any(name.startswith("azimuth") for name in header):
+    elevations = [at for at, name in enumerate(header) if name.lstrip('" ').startswith("elevation")]
+    azimuths = [at for at, name in enumerate(header) if re.search(r"azim|horizontal.angle|^az\b", name)]
+    if not elevations:
+        raise InputError(f"line {top + 1} mixes separators; {_LAYOUT}")
+    if max(len(elevations), len(azimuths)) > 1:
         raise InputError(f"two columns give the same angle; {_LAYOUT}")
-    table = []
+    columns, table = elevations + azimuths, []
     for number, row in enumerate(rows, top + 2):
-        if "".join(row).strip() and not row[0].startswith("#"):
+        if "".join(row).strip() and not _NO_LASER.match(row[0]):
             try:
-                if "".join(row[len(header) :]).strip():
-                    raise ValueError("more values than the header has names")
+                if len(row) <= max(columns) or "".join(row[len(header) :]).strip():
+                    raise ValueError(f"{len(row)} values under {len(header)} names")
                 table.append([float(row[at].replace(",", ".").replace("−", "-")) for at in columns])
-            except (ValueError, IndexError) as error:
+            except ValueError as error:
                 raise InputError(f"line {number} is not a laser's angles ({error}); {_LAYOUT}") from error
     angles = np.reshape(table, (-1, len(columns))).T
     return Spinner(elevations=angles[0], azimuths=angles[1] if len(angles) > 1 else 0.0)
@@ -70,6 +75,8 @@ def _read_ouster(text: str) -> Spinner:
 def _checked(lidar: Spinner) -> Spinner:
     if not 0 < len(lidar.elevations) <= _MOST_LASERS:
         raise InputError(f"it has {len(lidar.elevations)} lasers; give from 1 to {_MOST_LASERS}")
+    if not (0 < lidar.columns <= _MOST_COLUMNS and lidar.period > 0):
+        raise InputError(f"its lidar_mode is not up to {_MOST_COLUMNS} columns and a rate, as in 1024x10; correct it")
     if not ((np.abs(lidar.elevations) <= 90).all() and np.all(np.abs(lidar.azimuths) <= 360)):
         raise InputError("an elevation is not within ±90°, or an azimuth within ±360°; correct it")
     return lidar

@@ -19,6 +19,8 @@ from plumbsplat.splats.packing import to_bytes
 VIDEOS = (".mp4", ".mkv", ".mov")
 BODY_FROM_CAMERA = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 """A camera that looks along x, on a body with z up."""
+_H264 = {"crf": "18", "colorspace": "smpte170m"}
+"""Unless told the matrix that the frames were converted by, players guess another for HD."""
 Size = tuple[int, int]
 
 
@@ -58,7 +60,7 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], *, fps: float) -> No
     import av
 
     with replacing(path) as partial, av.open(str(partial), "w") as video:
-        stream = video.add_stream("libx264", rate=Fraction(fps).limit_denominator(1001), options={"crf": "18"})
+        stream = video.add_stream("libx264", rate=Fraction(fps).limit_denominator(1001), options=dict(_H264))
         for picture in pictures:
             height, width, _ = picture.shape
             pixels = np.pad(to_bytes(255 * picture), ((0, height % 2), (0, width % 2), (0, 0)), "edge")

@@ -88,7 +88,7 @@ def write_scans(
 
     poses = folder / "trajectory.txt"
     earlier = {path for path in folder.glob("*.pcd") if re.fullmatch(r"\d+\.\d{6}", path.stem)}
-    if earlier or poses.exists():
+    if poses.exists() or any(folder.glob("*.pcd")):
         if not (poses.exists() and poses.read_bytes().startswith(f"# {_HEADER}".encode())):
             raise InputError(f"{folder} holds scans or a trajectory that `scan` did not write; choose another folder")
         if not overwrite:
