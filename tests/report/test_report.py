@@ -12,11 +12,13 @@ from PIL import Image
 from plumbsplat import Scene, load_capture
 from plumbsplat.placement import Placement
 from plumbsplat.report import write_report
+from plumbsplat.report.palette import normal_colours
 from plumbsplat.report.plan import draw_plan
 
 NAME = '<img src="x.png">.jpg'
 REFINEMENT = {
     "pose_shift": {"median": 0.004, "max": 0.02},
+    "pose_turn_degrees": {"median": 0.1, "max": 0.3},
     "lenses": [{"camera": NAME, "focal_percent": 0.25, "largest_shift_pixels": 1.2}],
     "mountings": [{"camera": "back", "turn_degrees": 1.0, "shift": 0.01}],
     "clock_seconds": 0.1,
@@ -51,6 +53,21 @@ def test_an_unscaled_run_with_nothing_withheld_says_so(tmp_path):
     page = write_report(tmp_path, doorway(units="unknown", up=None), []).read_text(encoding="utf-8")
     assert "unscaled" in page and "No photo was withheld" in page and "up is estimated" in page
     assert write_report(tmp_path, Scene(doorway().splats.take([])), []).exists()
+
+
+def test_corrections_of_zero_are_not_listed(tmp_path):
+    scene, still = doorway(), {"median": 0.0, "max": 0.0}
+    lenses = [{"camera": "a", "focal_percent": 0.0, "largest_shift_pixels": 0.0}]
+    scene.metrics = {"refinement": {"pose_shift": still, "pose_turn_degrees": still, "lenses": lenses}}
+    page = write_report(tmp_path, scene, []).read_text(encoding="utf-8")
+    assert page.count("no error found") == 2 and "0.00°" not in page and "Camera clock" not in page
+
+
+def test_haze_has_no_normal():
+    scene = doorway()
+    scene.splats.opacity_logits[:] = -5
+    traced = scene.render(scene.cameras[0])
+    assert traced.normal.any() and not normal_colours(traced.normal, traced.depth, np.eye(3)).any()
 
 
 def test_the_plan_tells_seen_from_scanned_from_neither():

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from http.client import HTTPConnection
 
 import numpy as np
@@ -11,7 +12,7 @@ from browser import browser_page, screenshot
 from doorway import doorway, moved
 from scipy.spatial.transform import Rotation
 
-from plumbsplat import load_scene, reconstruct
+from plumbsplat import Mesh, load_scene, reconstruct
 from plumbsplat.capture import Photo
 from plumbsplat.cli.view import view
 from plumbsplat.placement import Placement, read_placement
@@ -44,6 +45,9 @@ def shows(page, window, channel):
 def test_two_clicks_measure_the_doorway_and_give_the_scene_its_scale(tmp_path):
     moved(doorway(), TILT, 0.37, (5e5, 4.5e6, 0)).save(tmp_path)
     scene = load_scene(tmp_path)
+    sheet = 0.37 * TILT.apply([[1.5, -2, 0], [1.5, 0, 4], [1.5, 2, 0]])
+    red = Mesh(np.float32(sheet), np.array([[0, 1, 2]]), np.uint8([[220, 30, 30]] * 3), scene.splats.origin)
+    red.save(tmp_path / "mesh.ply")
     with browser_page(WIDTH, HEIGHT) as (page, requested), closing(Viewer(port=PORT)) as viewer:
 
         def step():
@@ -54,6 +58,8 @@ def test_two_clicks_measure_the_doorway_and_give_the_scene_its_scale(tmp_path):
         page.goto(viewer.url)
         (visit,) = until(lambda: viewer.visits, step).values()
         until(lambda: "unscaled" in page.inner_text("body") and shows(page, visit.eye.window, 2), step)
+        visit.panel.layers["splats"].value, visit.panel.layers["mesh"].value = False, True
+        until(lambda: shows(page, visit.eye.window, 0), step)
         width, height = visit.eye.window.values()
         focal = height / 2 / np.tan(visit.client.camera.fov / 2)
         for side in (-0.5, 0.5):
@@ -124,6 +130,15 @@ def test_the_browsers_splats_are_upright_and_in_proportion():
     heights = (sent["centers"][:, 2] - sent["centers"][0, 2]) / per_metre
     np.testing.assert_allclose(heights, doorway().splats.positions[:, 2], atol=1e-4)
     np.testing.assert_allclose(sent["covariances"][0] / per_metre**2, np.diag([0.14, 0.14, 0.007]) ** 2, atol=1e-6)
+
+
+def test_a_tab_starts_at_the_camera_with_most_room_before_it():
+    scene = doorway()
+    (inside,) = scene.cameras
+    at_the_wall = replace(inside.about(np.array([-2.5, 0, 0])), name="a")
+    outward = replace(inside, name="b", world_from_camera=inside.world_from_camera @ np.diag([-1, 1, -1, 1]))
+    scene.views = replace(scene.views, cameras=(at_the_wall, outward, inside))
+    assert exhibit_of(scene).entrance is inside
 
 
 def test_labels_colour_the_render():

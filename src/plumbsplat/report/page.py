@@ -18,9 +18,9 @@ from plumbsplat.placement import Placement, known_placement, read_placement
 from plumbsplat.report import palette
 from plumbsplat.report.plan import MOST_ASKED, Plan, draw_plan
 from plumbsplat.report.views import View, sample_views
+from plumbsplat.run_folder import REPORT
 from plumbsplat.scene import Scene
 
-REPORT = "report.html"
 _SHOWN = 4
 _LARGEST_ERROR = 0.2
 _SCANNED, _PHOTOGRAPHED = "#2f9e8f", "#f2a33c"
@@ -81,7 +81,7 @@ def _pictures(view: View, placement: Placement) -> dict[str, Any]:
             "Render": _embedded(view.traced.colour),
             "Error": _embedded(palette.ramp(view.error / _LARGEST_ERROR, palette.ERROR) * view.scored[..., None]),
             "Depth": _embedded(depth),
-            "Normals": _embedded(palette.normal_colours(view.traced.normal, placement.turn)),
+            "Normals": _embedded(palette.normal_colours(view.traced.normal, view.traced.depth, placement.turn)),
         },
     }
 

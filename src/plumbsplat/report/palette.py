@@ -26,9 +26,9 @@ def depth_colours(depth: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
     return ramp(shares, DEPTH) * stopped[..., None], (near, far)
 
 
-def normal_colours(normal: np.ndarray, turn: np.ndarray) -> np.ndarray:
-    """Normals (..., 3) and the (3, 3) turn that makes z up, to colours in which floors are blue."""
-    return (0.5 + 0.5 * normal @ turn.T) * normal.any(axis=-1, keepdims=True)
+def normal_colours(normal: np.ndarray, depth: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    """Colours (..., 3), black where no ray stopped. Floors are blue, given the (3, 3) turn that makes z up."""
+    return (0.5 + 0.5 * normal @ turn.T) * np.isfinite(depth)[..., None]
 
 
 def to_bytes(colours: np.ndarray) -> np.ndarray:

@@ -45,8 +45,8 @@ class Plan:
 
 def draw_plan(scene: Scene, placement: Placement) -> Plan | None:
     """None if there is nothing below the cameras."""
-    splats, up = _below(most_visible(scene.splats, 2 * _MOST_SPLATS), scene.cameras, placement.up), placement.up
-    if not len(splats := most_visible(splats, _MOST_SPLATS)):
+    splats, up = _below(scene.splats.most_visible(2 * _MOST_SPLATS), scene.cameras, placement.up), placement.up
+    if not len(splats := splats.most_visible(_MOST_SPLATS)):
         return None
     eyes = np.array([camera.position for camera in scene.cameras])
     above = _camera_above(splats.positions + splats.origin, eyes, placement.turn)
@@ -78,15 +78,6 @@ def draw_plan(scene: Scene, placement: Placement) -> Plan | None:
         withheld=places[[camera.name in withheld for camera in scene.cameras]],
         pixel=pixel,
     )
-
-
-def most_visible(splats: Splats, most: int) -> Splats:
-    """All of them, or the `most` whose area times opacity is greatest."""
-    if len(splats) <= most:
-        return splats
-    x, y, z = splats.log_scales.T
-    cover = x + y + z - np.minimum(np.minimum(x, y), z) - np.logaddexp(0, -splats.opacity_logits)
-    return splats.take(np.sort(np.argpartition(-cover, most)[:most]))
 
 
 def _below(splats: Splats, cameras: Sequence[Camera], up: np.ndarray) -> Splats:

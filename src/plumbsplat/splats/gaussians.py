@@ -80,9 +80,15 @@ class Splats:
         return next((d for d in (3, 2, 1) if self.harmonics[:, d * d : (d + 1) ** 2].any()), 0)
 
     @property
+    def log_covers(self) -> np.ndarray:
+        """(N,) roughly how much each Gaussian shows: the logarithm of its opacity times its area."""
+        x, y, z = self.log_scales.T
+        return x + y + z - np.minimum(np.minimum(x, y), z) - np.logaddexp(0, -self.opacity_logits)
+
+    @property
     def weights(self) -> np.ndarray:
-        """(N,) roughly how much each Gaussian shows: opacity times area, over the median, from 0.01 to 100."""
-        logs = self.log_scales.sum(axis=1) - self.log_scales.min(axis=1) - np.logaddexp(0, -self.opacity_logits)
+        """(N,) the covers over their median, from 0.01 to 100."""
+        logs = self.log_covers
         return np.exp(logs.clip(*(np.median(logs) + np.log([0.01, 100]))) - np.median(logs)).astype(np.float32)
 
     def finite(self) -> Splats:
@@ -94,6 +100,10 @@ class Splats:
     def take(self, rows: np.ndarray | slice | list[int]) -> Splats:
         """The Gaussians that `rows` selects: indices, an (N,) mask or a slice."""
         return replace(self, **{name: getattr(self, name)[rows] for name in _ROW_SHAPES})
+
+    def most_visible(self, most: int) -> Splats:
+        """All of them, or the `most` that cover most."""
+        return self if len(self) <= most else self.take(np.sort(np.argpartition(-self.log_covers, most)[:most]))
 
     @staticmethod
     def joined(parts: Sequence[Splats]) -> Splats:

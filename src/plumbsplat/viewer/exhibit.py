@@ -4,28 +4,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from plumbsplat.capture import Photo
+from plumbsplat.export.colour import linear
+from plumbsplat.lidar.scans import evenly_spread
 from plumbsplat.mesh import Mesh
 from plumbsplat.placement import Placement
 from plumbsplat.report.palette import DEPTH, ramp, rgb, to_bytes
-from plumbsplat.report.plan import most_visible
 from plumbsplat.run_folder import MESH
 from plumbsplat.scene import Scene
+from plumbsplat.sensors import Camera
 from plumbsplat.splats import SH_DC
 from plumbsplat.viewer.stage import Stage
-
-if TYPE_CHECKING:
-    import trimesh
 
 LABELS = {"unseen": "#9aa3ad", "anchored": "#2f9e8f", "blocking": "#f0522b"}
 """In the order of `Scene.labels`."""
 TRAINED, WITHHELD = "#4dabf7", "#ffa94d"
 _MOST_SPLATS, _MOST_RETURNS = 1_500_000, 500_000
 _CAMERA_SIZE = 0.08
+_MOST_ENTRANCES = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,15 @@ class Exhibit:
         return self.path is not None and (self.path / MESH).is_file()
 
     @cached_property
+    def entrance(self) -> Camera:
+        """Where a tab starts: of a sample of the cameras, the one with most room before it. The sky counts as none."""
+        cameras = [self.scene.cameras[index] for index in evenly_spread(len(self.scene.cameras), most=_MOST_ENTRANCES)]
+        fan = np.array([[x, y, 1] for x in np.linspace(-0.7, 0.7, 7) for y in np.linspace(-0.5, 0.5, 5)])
+        poses = np.array([camera.world_from_camera for camera in cameras])
+        depths = self.scene.ranges(poses[:, None, :3, 3], fan @ poses[:, :3, :3].mT)
+        return cameras[np.median(np.nan_to_num(depths, posinf=0), axis=1).argmax()]
+
+    @cached_property
     def labelled(self) -> Scene:
         """The scene in its labels' colours, with enough of its own brightness to make things out."""
         splats = self.scene.splats
@@ -53,8 +62,7 @@ class Exhibit:
 
     def splats(self, *, labelled: bool) -> dict[str, Any]:
         """For viser, which has no harmonics. Of very many, those that cover most."""
-        splats = self.labelled.splats if labelled else self.scene.splats
-        splats = most_visible(splats, _MOST_SPLATS)
+        splats = (self.labelled if labelled else self.scene).splats.most_visible(_MOST_SPLATS)
         axes = np.float32(self.stage.scale * self.stage.turn) @ splats.rotations * splats.scales[:, None]
         return {
             "centers": self.stage.from_world(splats.positions + splats.origin).astype(np.float32),
@@ -64,14 +72,20 @@ class Exhibit:
         }
 
     @cached_property
-    def mesh(self) -> "trimesh.Trimesh":
+    def mesh(self) -> bytes:
+        """As a GLB file."""
         import trimesh  # slow to import
+
+        def matte(document: dict[str, Any]) -> None:  # glTF's default is metal, which ambient light leaves black
+            document["materials"] = [{"pbrMetallicRoughness": {"metallicFactor": 0}}]
+            for part in document.get("meshes", []):
+                part["primitives"][0]["material"] = 0
 
         assert self.path is not None
         mesh = Mesh.read(self.path / MESH)
-        linear = to_bytes((mesh.colours / 255) ** 2.2)  # as glTF wants them
         vertices = self.stage.from_world(mesh.vertices + mesh.origin)
-        return trimesh.Trimesh(vertices, mesh.faces, vertex_colors=linear, process=False)
+        shape = trimesh.Trimesh(vertices, mesh.faces, vertex_colors=to_bytes(linear(mesh.colours / 255)), process=False)
+        return trimesh.exchange.gltf.export_glb(shape.scene(), tree_postprocessor=matte)
 
     @cached_property
     def returns(self) -> dict[str, Any]:

@@ -30,7 +30,7 @@ class Panel:
                 "scans": gui.add_checkbox("Scans", False, visible=len(scene.returns) > 0),
             }
         with gui.add_folder("Photos", visible=bool(names)):
-            self.photo = gui.add_dropdown("Go to", names or [""])
+            self.photo = gui.add_dropdown("Go to", names or [""], initial_value=exhibit.entrance.name if names else "")
             self.compare = gui.add_checkbox("Through its lens", False)
             caption = "The photo, then the render." if exhibit.photos else "Give --capture to see the photo beside it."
             self.caption = gui.add_html(_note(caption), visible=False)

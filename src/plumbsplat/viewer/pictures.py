@@ -30,7 +30,7 @@ def draw(exhibit: Exhibit, camera: Camera, colouring: Colouring) -> tuple[np.nda
     if colouring == "Depth":
         colours = depth_colours(traced.depth)[0]
     elif colouring == "Normals":
-        colours = normal_colours(traced.normal, exhibit.stage.turn)
+        colours = normal_colours(traced.normal, traced.depth, exhibit.stage.turn)
     return to_bytes(colours), traced.depth
 
 

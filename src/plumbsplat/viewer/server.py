@@ -129,6 +129,7 @@ def _start(port: int) -> "ViserServer":
     server.gui.main_panel.dock_right()
     server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False, brand_color=(47, 158, 143))
     server.scene.configure_default_lights(enabled=False)  # the mesh's colours are lit already
+    server.scene.configure_environment_map(None)  # the canvas would stay dim until it had loaded
     server.scene.add_light_ambient("/ambient", intensity=2.6)
     server.scene.add_light_directional("/sun", intensity=1.2, position=(1, 2, 3))
     return server

@@ -42,7 +42,7 @@ class Visit:
         client.scene.on_click()(later(self._click))
         client.camera.on_update(self._moved)
         if exhibit.scene.cameras:
-            self.eye.stand_at(exhibit.scene.cameras[0])
+            self.eye.stand_at(exhibit.entrance)
         else:
             self.eye.overview()
 
@@ -124,7 +124,7 @@ class Visit:
         if name == "splats":
             return scene.add_gaussian_splats(node, **exhibit.splats(labelled=self._labelled), visible=visible)
         if name == "mesh":
-            return scene.add_mesh_trimesh(node, exhibit.mesh, cast_shadow=False, receive_shadow=False)
+            return scene.add_glb(node, exhibit.mesh, cast_shadow=False, receive_shadow=False)
         if name == "cameras":
             return scene.add_line_segments(node, **exhibit.cameras, thickness=1.5, thickness_units="screen")
         return scene.add_point_cloud(
