@@ -39,7 +39,9 @@ def test_ranges_are_the_depths_of_a_cast_however_few_the_rays(rays):
     far = rng.uniform(1, 8, 5000)
     depths = scene.cast(origins, directions, far=far).depth
     assert 0.1 < np.isfinite(depths).mean() < 0.99
-    np.testing.assert_allclose(scene.ranges(origins[:rays], directions[:rays], far=far[:rays]), depths[:rays], rtol=1e-5)
+    np.testing.assert_allclose(
+        scene.ranges(origins[:rays], directions[:rays], far=far[:rays]), depths[:rays], rtol=1e-5
+    )
 
 
 def test_a_pixel_and_a_beam_on_the_same_ray_report_the_same_depth():

@@ -27,8 +27,8 @@ from plumbsplat.splats.sog import META
 
 SPLATS, MESH, HELD_OUT, BLOCKS = "splats.ply", "mesh.ply", "held_out", "blocks"
 STATIONS, RETURNS, CHECKPOINT = "stations.npz", "returns.ply", "checkpoint.npz"
-PLACEMENT, REPORT = "placement.json", "report.html"
-_CAMERAS, _APPEARANCE, _METRICS = "cameras.json", "appearance.json", "metrics.json"
+CAMERAS, PLACEMENT, REPORT = "cameras.json", "placement.json", "report.html"
+_APPEARANCE, _METRICS = "appearance.json", "metrics.json"
 _LABELS, _LOCK = "labels.npz", ".lock"
 _SAME_FRAME = 0.01
 """Of their spread, by which refinement may move the cameras between two runs of one capture."""
@@ -86,7 +86,7 @@ def write_run(folder: Path, run: Run, *, overwrite: bool) -> None:
     metrics = {key: value for key, value in run.metrics.items() if key not in ("triangles", "mesh_seconds")}
     writers: dict[str, Callable[[Path], object]] = {
         SPLATS: lambda path: write_ply(path, run.splats),
-        _CAMERAS: replace(run.views, origin=run.splats.origin).write,
+        CAMERAS: replace(run.views, origin=run.splats.origin).write,
         _APPEARANCE: run.appearance.write,
         _METRICS: lambda path: _dump_metrics(path, metrics),
     }
@@ -110,7 +110,7 @@ def write_run(folder: Path, run: Run, *, overwrite: bool) -> None:
 def _has_frame_of(folder: Path, views: CameraFile) -> bool:
     """Whether the run that is there has its cameras in the same places, so that its scale and up still hold."""
     try:
-        earlier = CameraFile.read(folder / _CAMERAS)
+        earlier = CameraFile.read(folder / CAMERAS)
     except InputError:
         return False
     places = {camera.name: camera.position for camera in earlier.cameras}
@@ -160,7 +160,7 @@ def is_run(path: Path) -> bool:
 def read_run(folder: Path) -> Run:
     if not (folder / SPLATS).is_file():
         raise InputError(f"{folder} has no {SPLATS}; give a folder that `reconstruct` wrote, or a splat file")
-    run = Run(read_ply(folder / SPLATS), Appearance.read(folder / _APPEARANCE), CameraFile.read(folder / _CAMERAS))
+    run = Run(read_ply(folder / SPLATS), Appearance.read(folder / _APPEARANCE), CameraFile.read(folder / CAMERAS))
     run.metrics = read_metrics(folder)
     if (folder / STATIONS).exists():
         run.stations = read_stations(folder / STATIONS)

@@ -7,17 +7,17 @@ import typer
 
 def summarise(run: Path) -> None:
     from plumbsplat.capture import CameraFile
-    from plumbsplat.run_folder import read_metrics
+    from plumbsplat.run_folder import CAMERAS, HELD_OUT, MESH, REPORT, SPLATS, read_metrics
 
-    metrics, views = read_metrics(run), CameraFile.read(run / "cameras.json")
+    metrics, views = read_metrics(run), CameraFile.read(run / CAMERAS)
     count = f" {metrics['gaussians']:,} Gaussians." if "gaussians" in metrics else ""
-    typer.echo(f"{run / 'splats.ply'}:{count} Open it in any 3DGS viewer, such as SuperSplat.")
+    typer.echo(f"{run / SPLATS}:{count} Open it in any 3DGS viewer, such as SuperSplat.")
     if "triangles" in metrics:
-        typer.echo(f"{run / 'mesh.ply'}: {metrics['triangles']:,} triangles. Open it in MeshLab or Blender.")
-    if (run / "report.html").exists():
-        typer.echo(f"{run / 'report.html'}: how well it came out. `plumbsplat view` walks through it.")
+        typer.echo(f"{run / MESH}: {metrics['triangles']:,} triangles. Open it in MeshLab or Blender.")
+    if (run / REPORT).exists():
+        typer.echo(f"{run / REPORT}: how well it came out. `plumbsplat view` walks through it.")
     if views.withheld:
-        typer.echo(f"{run / 'held_out'}: renders of the {len(views.withheld)} views that training never saw.")
+        typer.echo(f"{run / HELD_OUT}: renders of the {len(views.withheld)} views that training never saw.")
     if "withheld_beams" in metrics:
         median = "most missed" if metrics["range_median_cm"] is None else f"median {metrics['range_median_cm']:.1f} cm"
         typer.echo(

@@ -19,7 +19,7 @@ from plumbsplat.train.sky import Sky
 
 _PHOTOS_A_STEP = 4
 """Over which a sensor's and the background's gradients gather."""
-_METERED_FROM = 0.7
+METERED_FROM = 0.7
 
 
 class AppearanceFit:
@@ -55,7 +55,7 @@ class AppearanceFit:
         exposures, pace = self.exposures.values, self._settings.final_rates**progress
         self.exposures.step(view, slopes_of(gain_and_mix, exposures[view]) @ by_look[:10], pace * self._rates)
         exposures -= exposures.mean(axis=0)  # where PPISP's penalties on the means would hold them
-        if progress > _METERED_FROM:
+        if progress > METERED_FROM:
             self.readings[view] = darkroom.meter()
 
         fit, turn = self.fits[self.sensor_of[view]], int(self.exposures.steps.sum())

@@ -13,6 +13,7 @@ from plumbsplat.lidar import Scans, Trajectory
 from plumbsplat.splats import Splats
 from plumbsplat.train.custom import Loss
 from plumbsplat.train.laser import Laser
+from plumbsplat.train.look import METERED_FROM
 from plumbsplat.train.order import shuffled_forever
 from plumbsplat.train.plan import Length, gaussian_budget
 from plumbsplat.train.refine import Refiner
@@ -53,6 +54,8 @@ class Course:
     growth: float = 0.0
     """The share of the budget's growth at the last densification, which was at the step `densified`."""
     densified: int = 0
+    balanced: int = 0
+    """How many of the marks in `balance_at` are dealt with."""
 
 
 def start(material: Material, settings: Settings, rng: np.random.Generator, loss: Loss | None = None) -> Trainer:
@@ -118,6 +121,11 @@ def train(trainer: Trainer, length: Length, course: Course, rng: np.random.Gener
             budget = gaussian_budget(cameras, settings, rays=trainer.rays / progress)
             trainer.densify(int(course.seeds + (budget - course.seeds) * min(growth, 1)) if course.growth < 1 else 0)
             course.growth, course.densified = growth, trainer.steps
+        # A look at every photo must not take most of the run, nor come after the controller's readings begin.
+        marks = sum(mark <= progress for mark in settings.balance_at)
+        if marks > course.balanced and trainer.steps >= len(cameras) and progress < METERED_FROM:
+            trainer.balance(progress)
+            course.balanced = marks
         began, last = last, time.perf_counter()
         course.seconds += (last - began) * (kind in compiled)
         compiled.add(kind)

@@ -27,6 +27,7 @@ _UP_TO_ONE = {
     "ssim_share",
     "densify_until",
     "coarse_until",
+    "balance_at",
     "rough_until",
     "geometry_from",
     "refine_from",
@@ -84,6 +85,8 @@ class Settings:
     harmonics_rate: float = 0.0005
     exposure_rate: float = 0.015
     """In stops. A rate of 0, here and below, leaves that part of the appearance out."""
+    balance_at: tuple[float, ...] = (0.19,)
+    """The progresses at which all exposures are solved for at once."""
     tint_rate: float = 0.04
     vignetting_rate: float = 0.01
     response_rate: float = 0.01

@@ -12,6 +12,8 @@ _COARSE = 0.25
 """Of the run."""
 _FEWEST_PHOTOS = 200
 """For each block, unless blocks are asked for. Fewer are one place seen many times, not a site."""
+_HALF_SIZE_UNTIL = 0.7
+"""Of the coarse pass. A lens's outermost pixels show only at full size."""
 _HASTE = 2.5
 """The appearance must be learnt in the coarse pass alone, so its rates are so much higher."""
 
@@ -28,12 +30,13 @@ def coarse_length(length: Length) -> Length:
 
 
 def coarse_settings(settings: Settings) -> Settings:
-    """A whole run's, at half the size."""
+    """A whole run's, mostly at half the size."""
     rates = ("exposure_rate", "tint_rate", "vignetting_rate", "response_rate", "rim_rate", "flat_field_rate")
     return replace(
         settings,
-        coarse_until=(1.0, *settings.coarse_until[:1]),
+        coarse_until=(_HALF_SIZE_UNTIL, *settings.coarse_until[:1]),
         geometry_from=1.0,
+        balance_at=(0.35, 0.65) if settings.balance_at else (),
         pixels_per_gaussian=4 * settings.pixels_per_gaussian,
         **{name: _HASTE * getattr(settings, name) for name in rates},
     )

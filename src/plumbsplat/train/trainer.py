@@ -11,6 +11,7 @@ from plumbsplat.render import Gaussians, Renderer
 from plumbsplat.render.layout import Out
 from plumbsplat.render.renderer import FAINTEST, Stopwatch
 from plumbsplat.sensors import Camera
+from plumbsplat.train.balance import MOST_SAMPLES, balance, sample_view
 from plumbsplat.train.custom import Loss, add_to, call_loss
 from plumbsplat.train.densify import densify
 from plumbsplat.train.geometry import GeometryLoss
@@ -66,8 +67,7 @@ class Trainer:
     def step(self, index: int, progress: float) -> bool:
         """Learn from a photo, and now and then from a sector of beams. Says whether it traced geometry too."""
         settings, gaussians = self.settings, self.table.gaussians
-        view = self._views.load(index, halvings=sum(progress < end for end in settings.coarse_until))
-        camera = self.refiner.camera(index) if self.refiner else self.photos[index].camera
+        view, camera = self._view(index, progress)
         shaping = self._geometry.is_due(self.steps, progress)
         geometry, refining = shaping or bool(self._custom), bool(self.refiner and self.refiner.is_due(progress))
 
@@ -102,13 +102,34 @@ class Trainer:
             self._surface.label(draft)
         rebuild(self.table, densify(draft, target, self.settings))
 
+    def balance(self, progress: float) -> None:
+        """Look at every photo, and correct all their exposures at once."""
+        if self.fit.is_settled or not self.settings.exposure_rate:
+            return
+        samples, gaussians = [], self.table.gaussians
+        for index in range(len(self.photos)):
+            view, camera = self._view(index, progress)
+            view.optics.aim(self._renderer, gaussians, camera)
+            composited = self._renderer.composite(geometry=True)
+            colours = self._develop(index, view, camera, composited)
+            samples.append(sample_view(view, camera, composited, colours, MOST_SAMPLES // len(self.photos)))
+        self.fit.exposures.values[:, 0] += balance(gaussians, samples)
+
+    def _view(self, index: int, progress: float) -> tuple[View, Camera]:
+        view = self._views.load(index, halvings=sum(progress < end for end in self.settings.coarse_until))
+        return view, self.refiner.camera(index) if self.refiner else self.photos[index].camera
+
+    def _develop(self, index: int, view: View, camera: Camera, composited: Lanes) -> Lanes:
+        optics, background = view.optics, self.fit.appearance.background
+        self._darkroom.expose(optics.film, optics.bundle, composited, background, camera.rotation)
+        return self._darkroom.develop(self.fit.look(index))
+
     def _slopes(
         self, index: int, view: View, camera: Camera, composited: Lanes, shaping: bool, progress: float
     ) -> Lanes:
         """All the losses' gradients for the composite. The appearance takes its step on the way."""
         optics, canvas, target, darkroom = view.optics, view.canvas, view.target, self._darkroom
-        darkroom.expose(optics.film, optics.bundle, composited, self.fit.appearance.background, camera.rotation)
-        colours = darkroom.develop(self.fit.look(index))
+        colours = self._develop(index, view, camera, composited)
         by_picture = self._photometric.gradient(canvas, colours, target, focal=optics.lens.focal)
         if self._custom:
             to_picture, to_slopes = call_loss(
