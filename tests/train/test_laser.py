@@ -35,7 +35,7 @@ def scan_wall(splats, steps):
     scans = Scans((Sweep.from_origin([0, 0, 0], ends + unit(ends) * rng.normal(0, 0.01, (len(ends), 1))),), noise=0.01)
     surface = Surface(scans, [Camera("", LENSES["pinhole"], np.eye(4))], 5000, settings, rng)
     table, laser = new_table(upload_gaussians(splats)), Laser(scans, surface, settings, rng)
-    optimiser = Optimiser(settings, thickness=surface.thickness)
+    optimiser = Optimiser(settings, focal=100, thickness=surface.thickness)
     for step in range(steps):
         optimiser.step(table, laser.pull(table, step / steps), step / steps)
         if step % 16 == 15:

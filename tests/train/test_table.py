@@ -22,7 +22,7 @@ def given(rows, touched):
 def test_adam_is_the_textbooks_and_counts_only_the_steps_a_gaussian_was_hit_in():
     rng, settings = np.random.default_rng(0), Settings()
     splats = random_splats(rng, 100)
-    table, optimiser = new_table(upload_gaussians(splats)), Optimiser(settings)
+    table, optimiser = new_table(upload_gaussians(splats)), Optimiser(settings, focal=100)
     expected, (mean, square, steps) = np.float64(splats.opacity_logits), np.zeros((3, 100))
     for _ in range(12):
         rows, hit = rng.normal(size=(100, Column.WIDTH)), rng.random(100) < 0.5
@@ -62,7 +62,7 @@ def test_densifying_prunes_the_faint_and_splits_the_most_pulled_but_keeps_the_pi
     )
     splats.opacity_logits[:50] = -6
     table = new_table(upload_gaussians(splats))
-    Optimiser(Settings()).step(table, given(np.full((400, Column.WIDTH), 1e-20), np.ones(400)), 0.0)
+    Optimiser(Settings(), focal=100).step(table, given(np.full((400, Column.WIDTH), 1e-20), np.ones(400)), 0.0)
     draft = read_draft(table)
     draft.tallies[:, Tally.PULL] = np.arange(400)
     draft.tallies[-10:, Tally.LABEL] = Label.BLOCKING
@@ -85,7 +85,7 @@ def test_image_steps_and_splits_cannot_move_an_anchored_gaussian_off_its_plane()
     draft.tallies[:30, Tally.LABEL], draft.tallies[:30, NORMAL] = Label.ANCHORED, normal
     draft.tallies[:30, Tally.FLAT] = 1
     rebuild(table, draft)
-    optimiser = Optimiser(Settings(), thickness=0.004)
+    optimiser = Optimiser(Settings(), focal=100, thickness=0.004)
     for _ in range(20):
         optimiser.step(table, given(rng.normal([5, 0, 0, *[-1] * 61], 1, (60, Column.WIDTH)), np.ones(60)), 0.0)
     held = download_splats(table.gaussians, np.zeros(3)).take(slice(30))

@@ -27,7 +27,7 @@ class _Light:
     rays: Lanes
     composited: Lanes
     backgrounds: Lanes
-    """(packets, 3, 32); black wherever a ray is all but opaque."""
+    """(packets, 3, 32). Rays that are all but opaque share one of their neighbours', which is far cheaper."""
     sky: Floats
     """The background's table, then the rotation world-from-camera."""
     has_sky: qd.i32
@@ -75,21 +75,31 @@ class Darkroom:
 
 
 @qd.func
-def _clear_and_direction(light: _Light, lane: Value) -> Value:
-    turn = read3x3(light.sky, 3 * Table.BACKGROUND_SIDE * Table.BACKGROUND_SIDE)
-    clear = 1 - peek(light.composited, ray_place(lane, Out.WIDTH, Out.OPACITY))
-    return clear, turn @ read_ray3(light.rays, lane, Ray.WIDTH)
+def _clear(light: _Light, lane: Value) -> Value:
+    return 1 - peek(light.composited, ray_place(lane, Out.WIDTH, Out.OPACITY))
+
+
+@qd.func
+def _direction(light: _Light, lane: Value) -> Value:
+    """In the world."""
+    return read3x3(light.sky, 3 * Table.BACKGROUND_SIDE * Table.BACKGROUND_SIDE) @ read_ray3(
+        light.rays, lane, Ray.WIDTH
+    )
 
 
 @qd.kernel(fastcache=True)
 def _look_up_sky(film: Film, light: _Light) -> None:
     qd.loop_config(block_dim=256)
-    for lane in range(32 * film.packets):
-        clear, direction = _clear_and_direction(light, lane)
-        background = qd.Vector.zero(qd.f32, 3)
-        if clear > 2e-3:
-            background = look_up(light.sky, Table.BACKGROUND_SIDE, direction, 3)
-        write_ray3(light.backgrounds, lane, 3, background)
+    for piece in range(film.packets * pieces(light.rays)):
+        packet, part, width = piece // pieces(light.rays), piece % pieces(light.rays), 32 // pieces(light.rays)
+        shared = look_up(light.sky, Table.BACKGROUND_SIDE, _direction(light, piece * width + width // 2), 3)
+        for c in qd.static(range(3)):
+            store(light.backgrounds, 3 * packet + c, part, filled(light.rays, shared[c]))
+        for lane in range(piece * width, (piece + 1) * width):
+            if _clear(light, lane) > 0.05:
+                write_ray3(
+                    light.backgrounds, lane, 3, look_up(light.sky, Table.BACKGROUND_SIDE, _direction(light, lane), 3)
+                )
 
 
 @qd.func
@@ -198,10 +208,10 @@ def _add_by_tables(
         lane = sample * every + first
         by_light, arriving = every * read_ray3(slopes, lane, Out.WIDTH), read_ray3(light.composited, lane, Out.WIDTH)
         if light.has_sky:
-            clear, direction = _clear_and_direction(light, lane)
+            clear = _clear(light, lane)
             arriving += clear * read_ray3(light.backgrounds, lane, 3)
             if clear > 0.02:
-                nodes, weights = corners(direction, Table.BACKGROUND_SIDE)
+                nodes, weights = corners(_direction(light, lane), Table.BACKGROUND_SIDE)
                 for k, c in qd.static(qd.ndrange(4, 3)):
                     qd.atomic_add(by_background[3 * nodes[k] + c], weights[k] * clear * by_light[c])
         add_by_shade(film, lane, by_light * arriving, by_shade)

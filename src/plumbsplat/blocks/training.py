@@ -16,6 +16,7 @@ from plumbsplat.render import download_splats
 from plumbsplat.run_folder import Run
 from plumbsplat.splats import Splats
 from plumbsplat.train import Course, Length, Loss, Material, Settings, go_on, train
+from plumbsplat.train.stages import COARSE
 from plumbsplat.train.table import read_labels
 
 _BLEND = 0.6
@@ -55,7 +56,7 @@ def train_block(lesson: Lesson, on_progress: Callable[[float], None]) -> None:
 
     material = Material(photos, (), np.zeros((0, 3)), scans and scans.about(origin))
     trainer = go_on(coarse, lesson.appearance, lesson.openness, material, lesson.settings, rng, lesson.loss)
-    course = Course(seeds=trainer.table.gaussians.count)
+    course = Course(seeds=trainer.table.gaussians.count, first=COARSE)
     for progress in train(trainer, lesson.length, course, rng):
         on_progress(progress)
 

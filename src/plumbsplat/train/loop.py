@@ -49,6 +49,8 @@ class Course:
     """How far a run has come."""
 
     seeds: int
+    first: float = 0.0
+    """Where in the settings' schedules its progress of 0 lies, if it goes on from an earlier run."""
     seconds: float = 0.0
     progress: float = 0.0
     growth: float = 0.0
@@ -113,12 +115,13 @@ def train(trainer: Trainer, length: Length, course: Course, rng: np.random.Gener
     """Take a step each time, and give the progress from 0 to 1. The caller's time counts, but compiling does not."""
     settings, cameras = trainer.settings, [photo.camera for photo in trainer.photos]
     views, compiled, last = shuffled_forever(len(cameras), rng), set(), time.perf_counter()
-    while (progress := course.progress) < 1:
+    while course.progress < 1:
+        progress = course.first + (1 - course.first) * course.progress
         kind = trainer.step(next(views), progress)
         growth = progress / settings.densify_until
         due = growth >= course.growth + (1 if course.growth < 1 else 3) / settings.densifications
         if due and progress < _SETTLED and trainer.steps - course.densified >= min(len(cameras), 20):
-            budget = gaussian_budget(cameras, settings, rays=trainer.rays / progress)
+            budget = gaussian_budget(cameras, settings, rays=trainer.rays / course.progress)
             trainer.densify(int(course.seeds + (budget - course.seeds) * min(growth, 1)) if course.growth < 1 else 0)
             course.growth, course.densified = growth, trainer.steps
         # A look at every photo must not take most of the run, nor come after the controller's readings begin.

@@ -1,7 +1,7 @@
 """Adam on the Gaussians that a ray hit, a thread each, within what the laser's labels allow."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import quadrants as qd
@@ -29,13 +29,16 @@ class _Rules:
     flattening: qd.f32
     log_thickness: qd.f32
     widest: qd.f32
+    """In 3D filters."""
 
 
 class Optimiser:
-    """No scale grows past `widest` 3D filters, and an anchored Gaussian's thinnest not past `thickness`."""
+    """For photos with this `focal` length. An anchored Gaussian's thinnest scale does not grow past `thickness`."""
 
-    def __init__(self, settings: Settings, *, thickness: float = 1.0, widest: float = 1e6) -> None:
-        self._settings, self._rates = settings, lanes(Rate.COUNT * Column.WIDTH)
+    def __init__(self, settings: Settings, *, focal: float, thickness: float = 1.0) -> None:
+        # Seeds are wrong by angles rather than by pixels, so finer photos need longer steps.
+        self._settings = replace(settings, position_rate=settings.position_rate * float(np.clip(focal / 100, 1, 4)))
+        self._rates, widest = lanes(Rate.COUNT * Column.WIDTH), settings.widest * focal / FILTER_PIXELS
         self._rules = _Rules(settings.beta1, settings.beta2, settings.flattening, math.log(thickness), widest)
 
     def step(

@@ -73,16 +73,16 @@ class Settings:
     """Until this progress, rays end at four times that light, and hits fainter than 2% are skipped."""
 
     position_rate: float = 0.8
-    """In pixels of the view that sees the Gaussian most finely."""
+    """In pixels of the view that sees the Gaussian most finely; times the focal length over 100 px, from 1 to 4."""
     final_position_rate: float = 0.03
     """As a share of the first."""
-    scale_rate: float = 0.035
+    scale_rate: float = 0.05
     flattening: float = 0.15
     """A steady shrinking of each Gaussian's smallest scale, as a share of the scale's rate."""
     rotation_rate: float = 0.02
     opacity_rate: float = 0.08
     colour_rate: float = 0.02
-    harmonics_rate: float = 0.0005
+    harmonics_rate: float = 0.0015
     exposure_rate: float = 0.015
     """In stops. A rate of 0, here and below, leaves that part of the appearance out."""
     balance_at: tuple[float, ...] = (0.19,)
@@ -95,7 +95,7 @@ class Settings:
     background_rate: float = 0.03
     final_rates: float = 0.2
     """As a share of the first, for all but the position's."""
-    calm: float = 0.3
+    calm: float = 0.15
     """Where a move of one pixel changes the loss by less than this, as on a plain wall, moves and turns are slowed."""
     beta1: float = 0.7
     beta2: float = 0.99

@@ -8,7 +8,7 @@ from plumbsplat.sensors import Camera
 from plumbsplat.train.plan import Length, most_gaussians, wanted_gaussians
 from plumbsplat.train.settings import Settings
 
-_COARSE = 0.25
+COARSE = 0.2
 """Of the run."""
 _FEWEST_PHOTOS = 200
 """For each block, unless blocks are asked for. Fewer are one place seen many times, not a site."""
@@ -26,7 +26,7 @@ def blocks_needed(cameras: Sequence[Camera], settings: Settings, length: Length)
 
 
 def coarse_length(length: Length) -> Length:
-    return length.scaled(steps=_COARSE, minutes=_COARSE)
+    return length.scaled(steps=COARSE, minutes=COARSE)
 
 
 def coarse_settings(settings: Settings) -> Settings:
@@ -44,22 +44,14 @@ def coarse_settings(settings: Settings) -> Settings:
 
 def block_length(length: Length, *, photo_share: float, rounds: int) -> Length:
     """By steps, each photo gets the turns that it has left. By minutes, the `rounds` of blocks share the time left."""
-    return length.scaled(steps=(1 - _COARSE) * photo_share, minutes=(1 - _COARSE) / rounds)
+    return length.scaled(steps=(1 - COARSE) * photo_share, minutes=(1 - COARSE) / rounds)
 
 
 def block_settings(settings: Settings, *, pixel_share: float) -> Settings:
-    """The schedules from where the coarse pass left off."""
-
-    def left(progress: float) -> float:
-        return max(1 - (1 - progress) / (1 - _COARSE), 0)
-
+    """Its budget is for its share of its photos' pixels, and counts the rays of the coarse pass too."""
     return replace(
         settings,
         coarse_until=(),
-        geometry_from=left(settings.geometry_from),
-        rough_until=left(settings.rough_until),
         pixels_per_gaussian=settings.pixels_per_gaussian / pixel_share,
-        rays_per_gaussian=settings.rays_per_gaussian * (1 - _COARSE),
-        position_rate=settings.position_rate * settings.final_position_rate**_COARSE,
-        final_position_rate=settings.final_position_rate ** (1 - _COARSE),
+        rays_per_gaussian=settings.rays_per_gaussian * (1 - COARSE),
     )

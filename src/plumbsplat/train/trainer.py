@@ -60,8 +60,8 @@ class Trainer:
         self._renderer, self._darkroom = Renderer(darkest=settings.darkest, stopwatch=stopwatch), Darkroom()
         self._photometric = PhotometricLoss(settings)
         self._geometry = GeometryLoss(settings)
-        widest = settings.widest * max(photo.camera.lens.focal for photo in photos) / FILTER_PIXELS
-        self._optimiser = Optimiser(settings, thickness=surface.thickness if surface else 1.0, widest=widest)
+        focal = max(photo.camera.lens.focal for photo in photos)
+        self._optimiser = Optimiser(settings, focal=focal, thickness=surface.thickness if surface else 1.0)
         self.densify(0)
 
     def step(self, index: int, progress: float) -> bool:
