@@ -1,13 +1,32 @@
 """How much of an error in the cameras refinement removes: 2 cm and 0.5° in every training pose, 1% in focal length."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from trials import held_out_scores, with_errors
 
-from plumbsplat import load_capture, reconstruct
-from plumbsplat.sensors.twists import twists_between
+from plumbsplat import Camera, Scene, load_capture, reconstruct
+from plumbsplat.capture import Photo
+from plumbsplat.sensors.twists import motions, twists_between
+
+
+def aligned(scene: Scene, camera: Camera, photo: Photo) -> Camera:
+    """The pose that best explains a withheld photo, by Gauss-Newton. It tells the scene's errors from the frame's."""
+    rgb, usable = photo.through(camera.lens).read()
+    usable, twist = usable & camera.lens.rays()[1], np.zeros(6)
+
+    def moved(twist: np.ndarray) -> Camera:
+        return replace(camera, world_from_camera=camera.world_from_camera @ motions(twist[None])[0])
+
+    def misfit(twist: np.ndarray) -> np.ndarray:
+        return (scene.render(moved(twist)).colour - rgb / 255)[usable].ravel()
+
+    slopes = (np.array([misfit(step) for step in 1e-3 * np.eye(6)]) - misfit(twist)).T / 1e-3
+    for _ in range(3):
+        twist -= np.linalg.lstsq(slopes, misfit(twist))[0]
+    return moved(twist)
 
 
 def main() -> None:
@@ -28,7 +47,10 @@ def main() -> None:
     turn, shift = np.linalg.norm(left.reshape(-1, 2, 3), axis=2).mean(axis=0)
     focal = np.mean([abs(found.lens.focal / true.lens.focal - 1) for true, found in pairs])
     print(f"Left: {100 * shift:.2f} cm, {np.degrees(turn):.3f}° and {100 * focal:.2f}% of the focal length.")
-    print(held_out_scores(scene, capture))
+    print("Withheld views as they follow the rig:", held_out_scores(scene, capture))
+    cameras = [aligned(scene, c, p) for p, c in zip(capture.photos[::8], scene.cameras[::8], strict=True)]
+    scene.views = replace(scene.views, cameras=tuple(cameras))
+    print("Aligned to their photos:", held_out_scores(scene, capture))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import trimesh
 from PIL import Image
 from scenes import LENSES, psnr, random_camera, random_splats, unit
 
@@ -54,14 +53,13 @@ def test_wrong_poses_and_a_wrong_focal_length_are_corrected_and_the_rig_stays_ri
     truth = poses_of(photo.camera for photo in capture.photos)
     shaken = motions(np.hstack([np.radians(3) * unit(rng.normal(size=(12, 3))), 0.2 * unit(rng.normal(size=(12, 3)))]))
     given = np.tile(truth[:12] @ shaken @ np.linalg.inv(truth[:12]), (2, 1, 1)) @ truth
+    # What they have in common is too little for a LiDAR to vouch for, so it would stay, and pass into the lens.
+    shifts, offsets = (poses[:, :3, 3] - poses[:, :3, 3].mean(axis=0) for poses in (given - truth, truth))
+    given[:, :3, 3] = truth[:, :3, 3] + shifts - offsets * np.vdot(shifts, offsets) / np.vdot(offsets, offsets)
     wrong = with_cameras(capture, given, lambda lens: replace(lens, fx=1.02 * lens.fx, fy=1.02 * lens.fy))
     scene = reconstruct(wrong, steps=600, quiet=True)
     found = poses_of(scene.cameras)
-    # Twelve errors do not average to nothing, and the frame stays the input's.
-    similarity = trimesh.registration.procrustes(found[:, :3, 3], truth[:, :3, 3], reflection=False)[0]
-    aligned = found.copy()
-    aligned[:, :3, 3] = trimesh.transform_points(found[:, :3, 3], similarity)
-    assert (errors(aligned, truth) < 0.35 * errors(given, truth)).all()
+    assert (errors(found, truth) < 0.35 * errors(given, truth)).all()
     assert scene.cameras[0].lens.fx == pytest.approx(capture.photos[0].camera.lens.fx, rel=0.007)
     assert scene.metrics["refinement"]["lenses"][0]["focal_percent"] < -1.2
     assert np.ptp(np.linalg.solve(found[:12], found[12:]), axis=0).max() < 2e-3
