@@ -37,7 +37,7 @@ def scan_wall(splats, steps):
     table, laser = new_table(upload_gaussians(splats)), Laser(scans, surface, settings, rng)
     optimiser = Optimiser(settings, focal=100, thickness=surface.thickness)
     for step in range(steps):
-        optimiser.step(table, laser.pull(table, step / steps), step / steps)
+        optimiser.step(table, laser.pull(table, step, step / steps), step / steps)
         if step % 16 == 15:
             draft = read_draft(table)
             surface.label(draft)
@@ -94,12 +94,14 @@ def depth_errors(world, scene):
 def test_a_run_with_the_lidar_measures_better_and_looks_no_worse(small_capture, small_run, tmp_path):
     folder, world = small_capture
     reconstruct(folder, tmp_path, steps=400, hold_out=8, mesh=False, quiet=True)
-    scene, camera = load_scene(tmp_path), small_run[1].cameras[8]
+    scene, cameras = load_scene(tmp_path), small_run[1].cameras[::8]
     assert np.median(depth_errors(world, scene)) < min(0.03, np.median(depth_errors(world, small_run[1])) / 2)
     assert scene.metrics["range_median_cm"] < 5
     assert (len(scene.stations), scene.views.units) == (12, "metres")
     assert len(scene.returns) > 1000
-    with_lidar, without = (psnr(each.render(camera).colour, world.photograph(camera)) for each in (scene, small_run[1]))
+    with_lidar, without = (
+        np.mean([psnr(each.render(c).colour, world.photograph(c)) for c in cameras]) for each in (scene, small_run[1])
+    )
     assert with_lidar > without - 0.3
 
 

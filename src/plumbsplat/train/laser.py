@@ -17,7 +17,7 @@ from plumbsplat.render.algebra import ray_place, read3, write3
 from plumbsplat.render.layout import Column, Out, Ray, Seen, Size
 from plumbsplat.train.beams import Beams, Sectors
 from plumbsplat.train.layout import Tally
-from plumbsplat.train.order import shuffled_forever
+from plumbsplat.train.order import Order
 from plumbsplat.train.settings import Settings
 from plumbsplat.train.surface import Surface
 from plumbsplat.train.table import Table
@@ -28,15 +28,15 @@ class Laser:
         self.noise, self.settings = scans.noise, settings
         self.renderer, self.pool = Renderer(darkest=settings.darkest), Pool()
         self._sectors = Sectors(scans, surface, rng)
-        self._order = shuffled_forever(len(self._sectors), rng)
+        self._order = Order(len(self._sectors), rng)
 
-    def pull(self, table: Table, progress: float) -> Gradients:
-        """Trace the next sector, and give the gradients for the optimiser.
+    def pull(self, table: Table, turn: int, progress: float) -> Gradients:
+        """Trace the sector whose turn it is, and give the gradients for the optimiser.
 
         With anchoring, the beams are counted and the positions take the laser's step here, on its own moment,
         where no label restrains it.
         """
-        gradients = self.gradients(table, self._sectors[next(self._order)])
+        gradients = self.gradients(table, self._sectors[self._order[turn]])
         if self.settings.anchor:
             rate = self.settings.laser_rate * self.settings.final_laser_rate**progress
             _follow(table, gradients, self.noise, self.settings.laser_weight, rate)

@@ -14,7 +14,7 @@ from plumbsplat.splats import Splats
 from plumbsplat.train.custom import Loss
 from plumbsplat.train.laser import Laser
 from plumbsplat.train.look import METERED_FROM
-from plumbsplat.train.order import shuffled_forever
+from plumbsplat.train.order import Order
 from plumbsplat.train.plan import Length, gaussian_budget
 from plumbsplat.train.refine import Refiner
 from plumbsplat.train.seed import seed_splats, start_gaussians
@@ -114,10 +114,10 @@ def _laser(scans: Scans | None, surface: Surface | None, settings: Settings, rng
 def train(trainer: Trainer, length: Length, course: Course, rng: np.random.Generator) -> Iterator[float]:
     """Take a step each time, and give the progress from 0 to 1. The caller's time counts, but compiling does not."""
     settings, cameras = trainer.settings, [photo.camera for photo in trainer.photos]
-    views, compiled, last = shuffled_forever(len(cameras), rng), set(), time.perf_counter()
+    views, compiled, last = Order(len(cameras), rng), set(), time.perf_counter()
     while course.progress < 1:
         progress = course.first + (1 - course.first) * course.progress
-        kind = trainer.step(next(views), progress)
+        kind = trainer.step(views[trainer.steps], progress)
         growth = progress / settings.densify_until
         due = growth >= course.growth + (1 if course.growth < 1 else 3) / settings.densifications
         if due and progress < _SETTLED and trainer.steps - course.densified >= min(len(cameras), 20):

@@ -91,7 +91,8 @@ class Trainer:
 
         if self.laser and self.steps % settings.laser_every == 0:
             with self._stage("laser"):
-                self._optimiser.step(self.table, self.laser.pull(self.table, progress), progress)
+                pulls = self.laser.pull(self.table, self.steps // settings.laser_every, progress)
+                self._optimiser.step(self.table, pulls, progress)
         self.steps, self.rays = self.steps + 1, self.rays + view.rays
         return geometry
 
