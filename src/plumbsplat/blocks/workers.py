@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from unittest import mock
 
-from plumbsplat.device import use_device
+from plumbsplat.device import restart_device, use_device
 from plumbsplat.errors import InputError
 from plumbsplat.extras import require
 
@@ -59,6 +59,7 @@ class _Cluster(Workers):
     def run(self, jobs: Sequence[Job], on_progress: OnProgress) -> None:
         import ray
 
+        restart_device()  # a worker may need this one's memory, and need not compile what it has
         cores, gpus = self._shares(len(jobs))
         remote = ray.remote(num_cpus=cores, num_gpus=gpus, max_retries=_RETRIES)(_work)
         waiting = [remote.remote(job, self._device, cores, self._folders) for job in jobs]

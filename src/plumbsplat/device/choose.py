@@ -67,6 +67,13 @@ def use_device(name: str = "auto", *, lanes: int | None = None, threads: int | N
     raise InputError(f"No {name} GPU was found. Install its driver, or use --device auto or --device cpu.")
 
 
+def restart_device() -> None:
+    """Free all arrays, and put the kernels compiled so far where other processes will find them."""
+    global _current
+    if _current:
+        _current = _start(_current.name, _current.lanes, _current.threads)
+
+
 def _candidates() -> Iterator[str]:
     return (name for name in _BACK_ENDS if name != "vulkan" or _vulkan_has_hardware())
 
