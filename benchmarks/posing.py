@@ -26,7 +26,7 @@ def write_video(capture: Capture, path: Path) -> dict[str, str]:
     with av.open(path, "w") as video:
         streams = {side: video.add_stream("libx264", rate=2, options={"crf": "16"}) for side in ("front", "back")}
         for stream in streams.values():
-            stream.width, stream.height = Image.open(capture.photos[0].path).size
+            stream.codec_context.width, stream.codec_context.height = Image.open(capture.photos[0].path).size
         for side, stream in streams.items():
             for number, photo in enumerate(each for each in capture.photos if each.camera.name.startswith(side)):
                 video.mux(stream.encode(av.VideoFrame.from_image(Image.open(photo.path))))

@@ -65,7 +65,7 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], *, fps: float) -> No
             height, width, _ = picture.shape
             pixels = np.pad(to_bytes(255 * picture), ((0, height % 2), (0, width % 2), (0, 0)), "edge")
             if not stream.codec_context.is_open:
-                stream.height, stream.width, _ = pixels.shape
+                stream.codec_context.height, stream.codec_context.width, _ = pixels.shape
             video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         video.mux(stream.encode())
 

@@ -39,7 +39,7 @@ def write_video():
         with av.open(path, "w", options=options) as video:
             streams = [video.add_stream("libx264", rate=rate, options={"crf": "12", "preset": "fast"}) for _ in tracks]
             for stream, pictures in zip(streams, tracks, strict=True):
-                stream.height, stream.width = pictures[0].shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
                 tag(stream)
             for stream, pictures in zip(streams, tracks, strict=True):
                 for number, picture in enumerate(pictures):

@@ -160,8 +160,17 @@ def test_a_video_is_taken_as_players_show_it(stroll, write_video, tmp_path):
     assert shown(tmp_path / "images" / next(iter(names)), upright) == 0
 
 
+def test_a_title_that_is_not_utf8_does_no_harm(stroll, write_video, tmp_path):
+    path = write_video(tmp_path / "a.mkv", pictures(stroll, "front"), tag=lambda it: it.metadata.update(title="Cafe"))
+    path.write_bytes(path.read_bytes().replace(b"Cafe", "Café".encode("latin-1"), 1))
+    assert len(gather(tmp_path, path)) == 10
+
+
 def test_hdr_and_a_forgotten_second_file_are_pointed_out(stroll, write_video, tmp_path, capsys):
-    video = write_video(tmp_path / "a.mp4", pictures(stroll, "front"), tag=lambda it: setattr(it, "color_trc", 18))
+    def tag(stream):
+        stream.codec_context.color_trc = 18
+
+    video = write_video(tmp_path / "a.mp4", pictures(stroll, "front"), tag=tag)
     (tmp_path / "VID_10_007.insv").touch()
     gathering.gather([video.rename(tmp_path / "VID_00_007.insv")], tmp_path, frames=None, report=Reporter())
     said = capsys.readouterr().err

@@ -82,7 +82,7 @@ def _opened(path: Path) -> Iterator["av.container.InputContainer"]:
     import av
 
     try:
-        with av.open(str(path.resolve()), options={"protocol_whitelist": "file"}, metadata_errors="replace") as video:
+        with av.open(str(path.resolve()), options={"protocol_whitelist": "file"}) as video:
             yield video
     except av.FFmpegError as error:
         raise InputError(f"{path}: not a whole video ({error.strerror}); copy it from the camera again") from error
@@ -112,8 +112,8 @@ def _streams(path: Path) -> list[Stream]:
 
 def _stream(path: Path, index: int, source: "av.VideoStream", seconds: float) -> Stream:
     period, aspect = 1 / float(source.average_rate or 30), float(source.sample_aspect_ratio or 1)
-    is_hdr = source.codec_context.color_trc in _HDR_CURVES
-    return Stream(path, index, (source.width, source.height), seconds, period, aspect, is_hdr)
+    codec = source.codec_context
+    return Stream(path, index, (codec.width, codec.height), seconds, period, aspect, codec.color_trc in _HDR_CURVES)
 
 
 def _last_time(video: "av.container.InputContainer") -> float:
@@ -132,9 +132,9 @@ def _decode(stream: Stream) -> Iterator[tuple[float, "av.VideoFrame"]]:
     """Frames, with their seconds since the first."""
     with _opened(stream.path) as video:
         source, start = video.streams.video[stream.index], None
-        source.thread_type = "AUTO"
+        source.codec_context.thread_type = "AUTO"
         for number, frame in enumerate(video.decode(source)):
-            time = number * stream.period if frame.pts is None else frame.time
+            time = number * stream.period if frame.time is None else frame.time
             start = time if start is None else start
             yield time - start, frame
 
