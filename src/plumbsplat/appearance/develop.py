@@ -43,7 +43,8 @@ class Darkroom:
     def expose(self, film: Film, bundle: Bundle, composited: Lanes, background: np.ndarray, turn: np.ndarray) -> None:
         """Take the light of a camera whose rotation world-from-camera is `turn`."""
         backgrounds = self._pool("backgrounds", lanes, 96 * film.packets)
-        self._film, self._light = film, _Light(bundle.rays, composited, backgrounds, self._sky, int(background.any()))
+        light = _Light(bundle.rays, composited, backgrounds, self._sky, int(background.any()))
+        self._film, self._light = film, self._pool.steady(light)
         if self._light.has_sky:
             write(self._sky, np.append(background, turn))
             _look_up_sky(film, self._light)

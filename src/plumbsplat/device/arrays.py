@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import quadrants as qd
@@ -14,6 +14,7 @@ Floats: TypeAlias = qd.types.NDArray[qd.f32, 1]
 Ints: TypeAlias = qd.types.NDArray[qd.i32, 1]
 Lanes: TypeAlias = qd.types.NDArray[None, 1]
 """Floats in the same order as `Floats`, but indexed by vectors of `Device.lanes`. `peek` reads a single one."""
+_Record = TypeVar("_Record")
 
 
 def floats(count: int) -> Floats:
@@ -61,6 +62,7 @@ class Pool:
 
     def __init__(self) -> None:
         self._arrays: dict[str, tuple[int, Any]] = {}
+        self._records: dict[type, Any] = {}
 
     def __call__(self, name: str, kind: Callable[[int], Any], count: int) -> Any:
         """An array with room for at least `count` values. Its contents are lost when it grows."""
@@ -69,6 +71,12 @@ class Pool:
             self._arrays.pop(name, None)
             self._arrays[name] = (count + count // 4, kind(count + count // 4))
         return self._arrays[name][1]
+
+    def steady(self, record: _Record) -> _Record:
+        """The pool's one dataclass of this kind, with these fields. Quadrants spends a while on each that is new."""
+        kept: _Record = self._records.setdefault(type(record), record)
+        vars(kept).update(vars(record))
+        return kept
 
 
 def _in_place(array: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -53,7 +53,8 @@ class Renderer:
         with self._stage("sort"):
             binned, nears = self._pool("binned", ints, entries.count), self._pool("binned nears", floats, entries.count)
             sort_entries(bundle.tree, prepared, entries, lists, binned, nears)
-        self._traffic = Traffic(bundle.rays, bundle.tree, prepared.draws, prepared.pulls, entries, lists)
+        traffic = Traffic(bundle.rays, bundle.tree, prepared.draws, prepared.pulls, entries, lists)
+        self._traffic = self._pool.steady(traffic)
 
     def composite(self, *, geometry: bool = False) -> Lanes:
         """(packets, Out.WIDTH, 32): colour and opacity, and with `geometry` the rest. Normals are the sensor's."""
@@ -86,7 +87,7 @@ class Renderer:
             origins=pool("origins", floats, to_rays * Size.SHARES * 3 * self._bundle.origins),
             directions=pool("directions", lanes, to_rays * self._bundle.packets * 3 * Size.PACKET),
         )
-        sums = pool("sums", sum_rows, self._traffic.entries.count)
+        gradients, sums = pool.steady(gradients), pool("sums", sum_rows, self._traffic.entries.count)
         with self._stage("backward"):
             clear_sums(sums, self._traffic.entries.count)
             # It may round differently and so find a few more hits than `composite` did, which left room for that.
@@ -101,7 +102,7 @@ class Renderer:
 
     def _prepare(self, poses: np.ndarray) -> Prepared:
         pool, gaussians, bundle = self._pool, self._gaussians, self._bundle
-        self._sight = sight = Sight(
+        sight = Sight(
             poses=pool("poses", floats, 12 * len(poses)),
             slots=pool("slots", ints, scan_room(len(poses) * gaussians.clusters)),
             origins=len(poses),
@@ -109,6 +110,7 @@ class Renderer:
             by_centre=self._by_centre,
             faintest=self.faintest,
         )
+        self._sight = sight = pool.steady(sight)
         write(sight.poses, np.column_stack([poses[:, :3, :3].transpose(0, 2, 1).reshape(-1, 9), poses[:, :3, 3]]))
         cull(gaussians, bundle.tree, sight, bundle.widest_blur, self._totals)
         slots = _first(self._totals)
@@ -120,6 +122,7 @@ class Renderer:
             pulls=pool("pulls", floats, rows * Pull.WIDTH),
             rows=rows,
         )
+        prepared = pool.steady(prepared)
         prepare(gaussians, sight, bundle.footprints, bundle.footprint_side, bundle.fold_cosine, prepared)
         return prepared
 
@@ -129,7 +132,7 @@ class Renderer:
 
         def entries(count: int) -> Entries:
             arrays = {name: pool(f"entry {name}", ints, count) for name in ("rows", "bins", "masks", "places")}
-            return Entries(starts=starts, few=few, count=count, **arrays)
+            return pool.steady(Entries(starts=starts, few=few, count=count, **arrays))
 
         count_entries(tree, self._sight, prepared, entries(0), self._totals)
         count = _first(self._totals)
@@ -142,8 +145,9 @@ class Renderer:
             nears=pool("list nears", floats, count),
             bins_per_tile=bins_per_tile,
         )
-        admit(tree, self._sight, prepared, entries(count), lists)
-        return entries(count), lists
+        filled = entries(count), pool.steady(lists)
+        admit(tree, self._sight, prepared, *filled)
+        return filled
 
     def _hits(self, darkest: float, spare: int = 2 * Size.BATCH) -> tuple[Hits, list[tuple[int, int]]]:
         vectors = ("peaks", "passes", "lights", "worths", "behinds", "fours")
@@ -160,7 +164,7 @@ class Renderer:
             darkest=darkest,
             by_centre=self._by_centre,
         )
-        return hits, launches
+        return self._pool.steady(hits), launches
 
 
 def _first(array: Any) -> int:
