@@ -1,6 +1,7 @@
 """How much of an error in the cameras refinement removes: 2 cm and 0.5° in every training pose, 1% in focal length."""
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from trials import held_out_scores, with_errors
 from plumbsplat import Camera, Scene, load_capture, reconstruct
 from plumbsplat.capture import Photo
 from plumbsplat.sensors.twists import motions, twists_between
+from plumbsplat.train.refine.gauge import similarities
 
 
 def aligned(scene: Scene, camera: Camera, photo: Photo) -> Camera:
@@ -29,6 +31,17 @@ def aligned(scene: Scene, camera: Camera, photo: Photo) -> Camera:
     return moved(twist)
 
 
+def print_errors(true: Sequence[Camera], found: Sequence[Camera]) -> None:
+    poses = [np.array([camera.world_from_camera for camera in cameras]) for cameras in (true, found)]
+    left, modes = twists_between(*poses), similarities(poses[0])
+    common = modes @ np.linalg.lstsq(modes.reshape(-1, 7), left.ravel())[0]
+    for label, twists in {"Left": left, "Less their common similarity": left - common}.items():
+        turn, shift = np.linalg.norm(twists.reshape(-1, 2, 3), axis=2).mean(axis=0)
+        print(f"{label}: {100 * shift:.2f} cm and {np.degrees(turn):.3f}°")
+    focal = np.mean([abs(b.lens.focal / a.lens.focal - 1) for a, b in zip(true, found, strict=True)])
+    print(f"Left of the focal length: {100 * focal:.2f}%")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("capture", type=Path, help="with exact poses, in metres")
@@ -41,12 +54,7 @@ def main() -> None:
     pairs = [
         (p.camera, c) for p, c in zip(capture.photos, scene.cameras, strict=True) if c.name not in scene.views.withheld
     ]
-    left = twists_between(
-        *(np.array([camera.world_from_camera for camera in each]) for each in zip(*pairs, strict=True))
-    )
-    turn, shift = np.linalg.norm(left.reshape(-1, 2, 3), axis=2).mean(axis=0)
-    focal = np.mean([abs(found.lens.focal / true.lens.focal - 1) for true, found in pairs])
-    print(f"Left: {100 * shift:.2f} cm, {np.degrees(turn):.3f}° and {100 * focal:.2f}% of the focal length.")
+    print_errors(*zip(*pairs, strict=True))
     print("Withheld views as they follow the rig:", held_out_scores(scene, capture))
     cameras = [aligned(scene, c, p) for p, c in zip(capture.photos[::8], scene.cameras[::8], strict=True)]
     scene.views = replace(scene.views, cameras=tuple(cameras))
