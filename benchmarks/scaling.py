@@ -16,6 +16,9 @@ from plumbsplat import Scene
 from plumbsplat.capture import CameraFile
 from plumbsplat.device import use_device
 
+_STEPS = 80
+"""In a round, however many the views: the best of short rounds would beat the best of long ones by luck."""
+
 
 def measure(task: str, gaussians: int, size: int, views: int, cores: list[int]) -> tuple[float, float]:
     """Seconds for the mesh or for a step on every view, and gigabytes."""
@@ -29,11 +32,11 @@ def measure(task: str, gaussians: int, size: int, views: int, cores: list[int]) 
         seconds = time.perf_counter() - began
     else:
         trainer, rounds = still_trainer(world, splats, cameras), []
-        for _ in range(3 if views > 8 else 5):
+        for _ in range(3):
             began = time.perf_counter()
-            for view in range(views):
-                trainer.step(view, 0.4)
-            rounds.append(time.perf_counter() - began)
+            for step in range(_STEPS):
+                trainer.step(step % views, 0.4)
+            rounds.append((time.perf_counter() - began) * views / _STEPS)
         trainer.densify(gaussians)
         seconds = min(rounds)
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
