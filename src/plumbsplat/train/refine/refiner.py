@@ -34,9 +34,10 @@ _FREE_UNTIL, _BIAS_PIXELS = 0.35, 1.5
 Pixels, here and below, are of the size that the run has reached."""
 _CENTRE_FROM = 0.3
 """A lens's centre waits for the poses, or it would take up a part of a mounting's turn."""
-_JUDGED_AT, _POSE_NOISE, _LENS_NOISE = 0.42, 0.35, 0.2
-"""Exact cameras get corrections too, from what the scene has yet to learn. Any no larger than those are dropped.
-In pixels: a root mean square for the poses, and the largest for a lens, whose many photos make it steadier."""
+_JUDGED_AT, _NOISE_PIXELS = 0.42, 0.35
+"""Exact cameras get corrections too, from what the scene has yet to learn. Any no larger than those are dropped."""
+_FINE_NOISE_PIXELS = 0.1
+"""The same for a lens that has seen its photos at full size, and so their outermost pixels."""
 
 
 class Refiner:
@@ -96,7 +97,8 @@ class Refiner:
             fit.gather(optics, totals[:, :3])
             if fit.photos >= _FEWEST_PHOTOS and progress - fit.since > 1 / (shrink * _LENS_STEPS):
                 fit.step(pace * settings.lens_rate, progress, centre_too=done > _CENTRE_FROM)
-                if self._was_right(place, fit.largest_shift() / shrink, done):
+                noise = _NOISE_PIXELS * shrink if shrink > 1 else _FINE_NOISE_PIXELS
+                if self._was_right(place, fit.largest_shift() / 2 > noise, done):
                     fit.forget()
                 sensor.refined = fit.lens
                 optics.recalibrate(fit.lens)
@@ -109,12 +111,13 @@ class Refiner:
                 self._gauge.undo_bias(_BIAS_PIXELS * shrink)
             self._gauge.undo_drift()
             poses.share_out()
-            if self._was_right(0, np.sqrt(np.mean(poses.pixels(poses.changes())[poses.trained] ** 2)) / shrink, done):
+            moved = np.sqrt(np.mean(poses.pixels(poses.changes())[poses.trained] ** 2))
+            if self._was_right(0, moved > _NOISE_PIXELS * shrink, done):
                 poses.forget()
 
-    def _was_right(self, place: int, pixels: float, done: float) -> bool:
+    def _was_right(self, place: int, has_moved: bool, done: float) -> bool:
         if not self.verdicts[place] and done > _JUDGED_AT:
-            self.verdicts[place] = 1 if pixels > (_LENS_NOISE if place else _POSE_NOISE) else -1
+            self.verdicts[place] = 1 if has_moved else -1
         return bool(self.verdicts[place] < 0)
 
     def finish(self) -> tuple[list[Camera], dict[str, Any]]:
