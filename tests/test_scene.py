@@ -119,5 +119,6 @@ def test_an_ordinary_splatter_with_one_order_for_all_pixels_draws_the_same_pictu
     # Photos this small leave Gaussians so wide that a splatter's flat ellipses alone would cost 10 dB.
     settings = Settings(widest=0.06)
     scene = reconstruct(small_capture[0], steps=400, hold_out=8, lidar=False, settings=settings, quiet=True)
-    for camera, solid, colour in bare_views(scene):
-        assert psnr(splat(scene.splats, camera, antialiased=True)[solid], colour[solid]) > 27
+    gaps = [psnr(splat(scene.splats, camera, antialiased=True), colour) for camera, _, colour in bare_views(scene)]
+    assert min(gaps) > 27
+    assert np.mean(gaps) > 31
