@@ -117,7 +117,7 @@ def test_the_bare_splats_have_the_scenes_own_colours(small_capture, small_run):
 
 def test_an_ordinary_splatter_with_one_order_for_all_pixels_draws_the_same_picture(small_capture):
     # Photos this small leave Gaussians so wide that a splatter's flat ellipses alone would cost 10 dB.
-    settings = Settings(widest=0.06)
+    settings = Settings(widest=0.02)
     scene = reconstruct(small_capture[0], steps=400, hold_out=8, lidar=False, settings=settings, quiet=True)
     gaps = [psnr(splat(scene.splats, camera, antialiased=True), colour) for camera, _, colour in bare_views(scene)]
     assert min(gaps) > 27

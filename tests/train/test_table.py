@@ -85,7 +85,7 @@ def test_image_steps_and_splits_cannot_move_an_anchored_gaussian_off_its_plane()
     draft.tallies[:30, Tally.LABEL], draft.tallies[:30, NORMAL] = Label.ANCHORED, normal
     draft.tallies[:30, Tally.FLAT] = 1
     rebuild(table, draft)
-    optimiser = Optimiser(Settings(), focal=100, thickness=0.004)
+    optimiser = Optimiser(Settings(widest=0.2), focal=100, thickness=0.004)
     for _ in range(20):
         optimiser.step(table, given(rng.normal([5, 0, 0, *[-1] * 61], 1, (60, Column.WIDTH)), np.ones(60)), 0.0)
     held = download_splats(table.gaussians, np.zeros(3)).take(slice(30))

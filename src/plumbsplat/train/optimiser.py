@@ -38,15 +38,15 @@ class Optimiser:
     def __init__(self, settings: Settings, *, focal: float, thickness: float = 1.0) -> None:
         # Seeds are wrong by angles rather than by pixels, so finer photos need longer steps.
         self._settings = replace(settings, position_rate=settings.position_rate * float(np.clip(focal / 100, 1, 4)))
-        self._rates, widest = lanes(Rate.COUNT * Column.WIDTH), settings.widest * focal / FILTER_PIXELS
+        self._rates, widest = lanes(Rate.COUNT * Column.WIDTH), settings.widest * max(focal, 100) / FILTER_PIXELS
         self._rules = _Rules(settings.beta1, settings.beta2, settings.flattening, math.log(thickness), widest)
 
     def step(
         self, table: Table, gradients: Gradients, progress: float, *, shrink: float = 1.0, looks_only: bool = False
     ) -> None:
-        """The photo was `shrink` times smaller than its own size. `looks_only` heeds only opacity and colour."""
+        """The photo was `shrink` times smaller than its own size. `looks_only` heeds only size, opacity and colour."""
         rates = _rates(self._settings, progress)
-        rates[Rate.HEEDED, looks_only * Column.OPACITY_LOGIT :] = 1
+        rates[Rate.HEEDED, looks_only * Column.OPACITY_LOGIT :] = rates[Rate.HEEDED, LOG_SCALE] = 1
         rates[Rate.FLOOR], calm = 1e-12, self._settings.calm / shrink**2
         rates[Rate.FLOOR, WXYZ] += _PIXELS_A_TURN * calm
         rates[Rate.FLOOR_OVER_FILTER, POSITION] = FILTER_PIXELS / shrink * calm

@@ -65,8 +65,9 @@ class Settings:
     """Clears the sky and fills in the rest."""
     viewer_share: float = 0.2
     """Of the steps. They blend Gaussians in the order of their centres, so that ordinary viewers show the same."""
-    widest: float = 0.2
-    """The largest scale of a Gaussian, in radians of the view that sees it most finely."""
+    widest: float = 0.07
+    """The largest scale of a Gaussian, in radians of the view that sees it most finely, taken to have 100 px a
+    radian at the least. Ordinary viewers misdraw wider ones."""
     darkest: float = 0.01
     """In training, a ray ends where less light than this is left."""
     rough_until: float = 0.85
