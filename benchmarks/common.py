@@ -18,10 +18,10 @@ from plumbsplat.device import current_device, wait
 from plumbsplat.render import spatial_order, upload_gaussians
 from plumbsplat.sensors import Camera, Lens
 from plumbsplat.splats import SH_DC, Splats
+from plumbsplat.splats.gaussians import turning_z_to
 from plumbsplat.train import Dataset, Settings, Trainer
 from plumbsplat.train.optim.appearance import AppearanceOptimiser
 from plumbsplat.train.optim.tables import TrainedGaussians
-from plumbsplat.train.seed import turning_z_to
 from plumbsplat.train.sky import Sky
 from plumbsplat.train.sources.photos import PhotoSource
 from plumbsplat.train.start import photo_losses

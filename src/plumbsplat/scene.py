@@ -30,9 +30,9 @@ from plumbsplat.render import (
     upload_gaussians,
 )
 from plumbsplat.render.sphere import grid_directions
-from plumbsplat.run_folder import Run, is_run, read_run, write_run
+from plumbsplat.run_folder import Run, is_run, read_run, read_splat_file, write_run
 from plumbsplat.sensors import Camera, Orthographic
-from plumbsplat.splats import Splats, read_splats
+from plumbsplat.splats import Splats
 
 MOST_PIXELS = 1 << 27
 _WHOLE = RenderOptions(detail=Detail.GEOMETRY)
@@ -43,7 +43,7 @@ _TO_THE_DEPTH = RenderOptions(detail=Detail.GEOMETRY, min_transmittance=0.5)
 class Scene(Run):
     """Everything that goes in and out is in the input's frame and units.
 
-    A bare splat file has a black background, an ideal camera, and no cameras of its own.
+    A bare splat file has an ideal camera, no cameras of its own, and a black background or an export's sky.
     """
 
     _loaded: "_Loaded | None" = field(default=None, init=False, repr=False)
@@ -122,7 +122,7 @@ class Scene(Run):
 def load_scene(path: str | Path, *, device: str = "auto") -> Scene:
     """A run folder, or a splat file."""
     path = Path(path)
-    scene = Scene(**vars(read_run(path))) if is_run(path) else Scene(read_splats(path))
+    scene = Scene(**vars(read_run(path) if is_run(path) else read_splat_file(path)))
     use_device(device)
     return scene
 

@@ -16,12 +16,13 @@ def export(
     tolerance: Annotated[
         float | None, typer.Option(metavar="METRES", help="How far a collider may be from the mesh.  [default: 0.02]")
     ] = None,
+    sky: Annotated[bool, typer.Option(help="Surround the scene with its sky, if any of that shows.")] = True,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a scene for a viewer or a simulator, upright and in metres."""
     from plumbsplat.export import export_scene
 
-    exported = export_scene(scene, out, what=what, tolerance=tolerance, overwrite=overwrite)
+    exported = export_scene(scene, out, what=what, tolerance=tolerance, sky=sky, overwrite=overwrite)
     typer.echo(exported.summary, err=True)
     for file in exported.files:
         typer.echo(file)

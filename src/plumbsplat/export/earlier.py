@@ -1,5 +1,7 @@
 """Telling an earlier export from a file that another program wrote."""
 
+import os
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -44,9 +46,12 @@ def _is_our_spz(path: Path) -> bool:
 
 def _is_our_usdz(path: Path) -> bool:
     """A USD layer keeps its strings at its end, and ours has one with the export's transform."""
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _SAMPLED_BYTES, 0))
-        return b"plumbsplat" in file.read() and has_mark(path, b"scene.usdc")
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open("scene.usdc") as layer:
+            layer.seek(-_SAMPLED_BYTES, os.SEEK_END)
+            return b"plumbsplat" in layer.read()
+    except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError):
+        return False
 
 
 EXPORT = Kind("export", _is_export)

@@ -16,6 +16,7 @@ from plumbsplat.files import Destination
 from plumbsplat.placement import remove_placement
 from plumbsplat.run_folder import is_part_of_run, scene_files
 from plumbsplat.splats import write_ply
+from plumbsplat.splats.shell import with_shell
 from plumbsplat.splats.sog import write_sog
 from plumbsplat.splats.spz import spz_bytes
 
@@ -48,11 +49,13 @@ def export_scene(
     *,
     what: str | None = None,
     tolerance: float | None = None,
+    sky: bool = True,
     overwrite: bool = False,
 ) -> Exported:
     """Write a run folder or a splat file in the format that `out`'s suffix names: upright, and in metres if known.
 
-    `what` is "splats" or "mesh", and `tolerance` is a collider's error in metres.
+    `what` is "splats" or "mesh", and `tolerance` is a collider's error in metres. Formats that can hold the
+    sky get it, unless `sky` is false.
     """
     out, suffix = Path(out), Path(out).suffix.lower()
     _check_request(out, what, tolerance)
@@ -61,7 +64,7 @@ def export_scene(
         raise InputError(f"{out} is one of a run's own files; choose another name")
     destination = Destination(out.parent, EXPORT.or_empty(), scene_files(Path(scene)), overwrite)
     destination.check(files)
-    source = ExportSource(Path(scene), _FORMATS[suffix][0])
+    source = ExportSource(Path(scene), _FORMATS[suffix][0], with_sky=sky)
     if source.units != "metres" and suffix in _SIMULATORS:
         raise InputError(f"{scene} is unscaled, and a simulator needs metres; give one length with `plumbsplat scale`")
 
@@ -70,11 +73,12 @@ def export_scene(
         paths = [scratch / file.name for file in files]
         match suffix:
             case ".spz":
-                paths[0].write_bytes(spz_bytes(source.splats(), antialiased=source.is_run))
+                paths[0].write_bytes(spz_bytes(source.splats(), antialiased=source.is_run, shell=source.shell()))
             case ".sog":
-                write_sog(paths[0], source.splats(), antialiased=source.is_run, extras=source.provenance)
+                splats, extras = source.splats(), source.provenance
+                write_sog(paths[0], splats, antialiased=source.is_run, shell=source.shell(), extras=extras)
             case ".ply":
-                write_ply(paths[0], source.splats())
+                write_ply(paths[0], with_shell(source.splats(), source.shell()))
             case ".glb":
                 (write_mesh_glb if what == "mesh" else write_splats_glb)(paths[0], source)
             case ".html":
@@ -84,6 +88,7 @@ def export_scene(
             case ".xml":
                 said = write_mjcf(paths, source, named=out, tolerance=tolerance)
     remove_placement(out)
+    files = [file for file in files if file.exists()]
     facts = [f"{sum(file.stat().st_size for file in files) / 1e6:.1f} MB", source.axes, source.units, said]
     if (origin := source.run.splats.origin).any():
         facts.append("its zero is the input's {} {} {}".format(*origin.tolist()))

@@ -14,6 +14,7 @@ from plumbsplat.extras import require
 from plumbsplat.mesh import Mesh
 from plumbsplat.splats import SH_DC
 from plumbsplat.splats.packing import to_bytes
+from plumbsplat.splats.shell import with_shell
 
 _SPLATTING, _DRACO, _UNLIT = "KHR_gaussian_splatting", "KHR_draco_mesh_compression", "KHR_materials_unlit"
 _COMPONENTS = {"uint8": 5121, "uint16": 5123, "uint32": 5125, "float32": 5126}
@@ -24,7 +25,7 @@ _MIN_BITS, _MAX_BITS = 14, 24  # Draco's usual choice, and the precision of floa
 
 def write_splats_glb(path: Path, source: ExportSource) -> None:
     """Write the Gaussians as one primitive of points, uncompressed."""
-    splats = source.splats()
+    splats = with_shell(source.splats(), source.shell())
     plain = np.column_stack([linear(SH_DC * splats.harmonics[:, 0] + 0.5), splats.opacities])
     arrays = {
         "POSITION": splats.positions,

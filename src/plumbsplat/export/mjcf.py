@@ -34,11 +34,14 @@ _COLLIDER = {
     "mass": "0",  # so that a host's `settotalmass` is all the robot's
 }
 _BODY = "scene"
+_X, _Y, _Z = np.eye(3)
+_SKYBOX = np.array([[_Y, -_Z, _X], [-_Y, -_Z, -_X], [_X, -_Y, _Z], [_X, _Y, -_Z], [_X, -_Z, -_Y], [-_X, -_Z, _Y]]).mT
+"""The right, down and forward of the skybox's faces R, L, U, D, F and B. As in OpenGL, they are mirror images."""
 
 
 def companions(path: Path) -> list[Path]:
-    """Return the files that lie beside the model at `path`: its visual mesh, that mesh's texture, and its geoms."""
-    return [path.with_name(path.stem + end) for end in ("_visual.obj", "_visual.png", "_geoms.xml")]
+    """Return the files that lie beside the model at `path`: a visual mesh, its texture, the geoms, and any sky."""
+    return [path.with_name(path.stem + end) for end in ("_visual.obj", "_visual.png", "_geoms.xml", "_sky.png")]
 
 
 def write_mjcf(paths: list[Path], source: ExportSource, *, named: Path, tolerance: float | None) -> str:
@@ -46,8 +49,8 @@ def write_mjcf(paths: list[Path], source: ExportSource, *, named: Path, toleranc
 
     `tolerance` is the boxes' error in metres, or None to choose it by the area. Returns a summary for the user.
     """
-    model_path, obj_path, texture_path, geoms_path = paths
-    obj_name, texture_name, geoms_name = (file.name for file in companions(named))
+    model_path, obj_path, texture_path, geoms_path, sky_path = paths
+    obj_name, texture_name, geoms_name, sky_name = (file.name for file in companions(named))
     mesh = without_specks(source.mesh())
     side = float(np.linalg.norm(area_vectors(mesh), axis=1).sum()) ** 0.5  # of a square of the same area
     if tolerance is None:
@@ -61,7 +64,9 @@ def write_mjcf(paths: list[Path], source: ExportSource, *, named: Path, toleranc
     texture, uvs = bake(visual, mesh)
     _write_obj(obj_path, visual, uvs)
     Image.fromarray(texture).save(texture_path, "png")
-    _write_xml(geoms_path, _geoms_model(boxes, obj_name, texture_name))
+    if source.sky:
+        Image.fromarray(source.sky.cube(_SKYBOX)).save(sky_path, "png")
+    _write_xml(geoms_path, _geoms_model(boxes, obj_name, texture_name, sky_name if source.sky else None))
 
     name = "".join(filter(str.isprintable, named.stem))  # prefixes every name, so one model can include two exports
     root = Element("mujoco", model=source.name)
@@ -77,12 +82,14 @@ def write_mjcf(paths: list[Path], source: ExportSource, *, named: Path, toleranc
     )
 
 
-def _geoms_model(boxes: list[OrientedBox], obj_name: str, texture_name: str) -> Element:
+def _geoms_model(boxes: list[OrientedBox], obj_name: str, texture_name: str, sky_name: str | None) -> Element:
     root = Element("mujoco", model="plumbsplat")
     collider = SubElement(SubElement(root, "default"), "default", {"class": "collider"})
     SubElement(collider, "geom", _COLLIDER)
     assets = SubElement(root, "asset")
     SubElement(assets, "texture", name="visual", type="2d", file=texture_name)
+    if sky_name:
+        SubElement(assets, "texture", name="sky", type="skybox", file=sky_name, gridsize="6 1", gridlayout="RLUDFB")
     SubElement(assets, "material", name="visual", texture="visual", emission="0.7", specular="0")  # photos are lit
     SubElement(assets, "mesh", name="visual", file=obj_name, inertia="shell")
     body = SubElement(SubElement(root, "worldbody"), "body", name=_BODY, childclass="collider")

@@ -1,19 +1,14 @@
 """One HTML page that shows the splats, with everything inside it."""
 
 from base64 import b64encode
-from dataclasses import replace
-from io import BytesIO
 from pathlib import Path
 
 import jinja2
 import numpy as np
-from PIL import Image
 
 from plumbsplat.errors import InputError
+from plumbsplat.export.colour import jpeg
 from plumbsplat.export.source import ExportSource
-from plumbsplat.scene import Scene
-from plumbsplat.sensors import Camera, make_lens
-from plumbsplat.splats.packing import to_bytes
 from plumbsplat.splats.spz import spz_bytes
 
 MAX_GAUSSIANS = 8_000_000
@@ -22,8 +17,8 @@ _SETBACK = 1.5
 """Training in each ray's own order leaves wide Gaussians just behind fine ones, and an order by centres would bring
 them to the front. So the page sorts each as if it were this many of its widths farther away."""
 _MAX_VIEWPOINTS = 200
-_SKY = 512, 256
 _PAGE_FROM_CAMERA = np.diag([1.0, -1, -1])
+"""The sky's panorama has the page's -z in its middle."""
 
 
 def write_page(path: Path, source: ExportSource) -> None:
@@ -44,7 +39,7 @@ def write_page(path: Path, source: ExportSource) -> None:
             "setback": _SETBACK if source.is_run else 0,
             "plumbsplat": source.provenance,
         },
-        sky=b64encode(_sky(source)).decode(),
+        sky=b64encode(jpeg(source.background.panorama(_PAGE_FROM_CAMERA))).decode(),
         spz=b64encode(spz_bytes(splats)).decode(),
     )
     path.write_text(page, encoding="utf-8")
@@ -64,16 +59,3 @@ def _viewpoints(source: ExportSource, middle: np.ndarray) -> list[dict]:
     room_ahead = [(middle - viewpoint["eye"]) @ viewpoint["forward"] for viewpoint in viewpoints]
     first = int(np.argmax(room_ahead)) if viewpoints else 0
     return viewpoints[first:] + viewpoints[:first]
-
-
-def _sky(source: ExportSource) -> bytes:
-    """Render the background as a JPEG panorama, with the page's -z in the middle."""
-    colour = np.zeros((1, 1, 3))
-    if source.is_run:
-        turn = source.file_from_world[:3, :3]
-        pose = np.eye(4)
-        pose[:3, :3] = turn.T @ _PAGE_FROM_CAMERA / np.linalg.norm(turn[0])
-        empty = Scene(replace(source.run.splats.take([]), origin=np.zeros(3)), source.run.appearance)
-        colour = empty.render(Camera("sky", make_lens("EQUIRECTANGULAR", *_SKY, _SKY), pose)).colour
-    Image.fromarray(to_bytes(255 * colour)).save(file := BytesIO(), "jpeg", quality=92)
-    return file.getvalue()

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from plumbsplat.errors import InputError
+from plumbsplat.export.sky import Sky, shows_sky
 from plumbsplat.mesh import Mesh
 from plumbsplat.placement import Placement, read_placement
 from plumbsplat.render import spatial_order
-from plumbsplat.run_folder import MESH, Run, is_run, read_run
-from plumbsplat.splats import Splats, read_splats, transformed
+from plumbsplat.run_folder import MESH, is_run, read_run, read_splat_file
+from plumbsplat.scene import Scene
+from plumbsplat.splats import Splats, transformed
+from plumbsplat.splats.shell import Shell
 
 AXES = {
     "z up": np.eye(3),
@@ -28,6 +31,7 @@ class ExportSource:
 
     path: Path
     axes: str
+    with_sky: bool = True
 
     @property
     def is_run(self) -> bool:
@@ -39,8 +43,8 @@ class ExportSource:
         return "".join(filter(str.isprintable, self.path.resolve().name if self.path.is_dir() else self.path.stem))
 
     @cached_property
-    def run(self) -> Run:
-        return read_run(self.path) if self.is_run else Run(read_splats(self.path))
+    def run(self) -> Scene:
+        return Scene(**vars(read_run(self.path) if self.is_run else read_splat_file(self.path)))
 
     @cached_property
     def placement(self) -> Placement:
@@ -62,6 +66,21 @@ class ExportSource:
     def provenance(self) -> dict[str, Any]:
         """The metadata that a file holds, which tells how to get back to the input's coordinates."""
         return {"version": 1, "units": self.units, "file_from_world": self.file_from_world.tolist()}
+
+    @cached_property
+    def background(self) -> Sky:
+        """What lies behind the Gaussians, which is black if the sky is not wanted."""
+        table = self.run.appearance.background if self.with_sky else np.zeros((2, 2, 3))
+        return Sky(table, self.file_from_world[:3, :3])
+
+    @cached_property
+    def sky(self) -> Sky | None:
+        """The background, if it is wanted and any of it shows."""
+        return self.background if self.with_sky and shows_sky(self.run) else None
+
+    def shell(self) -> Shell | None:
+        """Return the sky for a file that holds only Gaussians."""
+        return self.sky.shell(len(self.run.splats)) if self.sky else None
 
     def splats(self) -> Splats:
         """Return the Gaussians in the file's frame, in spatial order, which compresses best."""

@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from plumbsplat.export.colour import linear
+from plumbsplat.export.colour import jpeg, linear
 from plumbsplat.export.source import ExportSource
 from plumbsplat.export.surface import TOLERANCE, simplified_to, without_specks
 from plumbsplat.extras import require
 from plumbsplat.mesh import Mesh
 from plumbsplat.splats import Splats
 
-_LAYER = "scene.usdc"
+_LAYER, _SKY = "scene.usdc", "sky.jpg"
+_DOME_FROM_CAMERA = np.array([[-1.0, 0, 0], [0, 0, -1], [0, -1, 0]])
+"""With its pole along z, a dome light has the middle of its picture towards -y."""
 _SRGB, _LINEAR = "srgb_rec709_scene", "lin_rec709_scene"
 _WRITE_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS
 
@@ -40,7 +42,7 @@ def write_usdz(path: Path, source: ExportSource, *, what: str | None, tolerance:
     root.SetDisplayName(source.name)
     root.SetCustomDataByKey("plumbsplat", json.dumps(source.provenance))
 
-    summary = "no collider"
+    summary, pictures = "no collider", {}
     if what == "mesh" or (what is None and source.is_run):
         mesh = source.mesh()
         coarse, error = simplified_to(without_specks(mesh), tolerance or TOLERANCE)
@@ -56,13 +58,16 @@ def write_usdz(path: Path, source: ExportSource, *, what: str | None, tolerance:
         visual.CreateDisplayColorPrimvar(UsdGeom.Tokens.vertex).Set(linear(mesh.colours / np.float32(255)))
     else:
         _add_splats(stage, source.splats(), order="rayHitDistance" if source.is_run else "zDepth")  # as trained
+    if source.sky:
+        pictures[_SKY] = jpeg(source.sky.panorama(_DOME_FROM_CAMERA))
+        _add_dome(stage)
 
-    _write_package(path, stage)
+    _write_package(path, stage, pictures)
     return summary
 
 
-def _write_package(path: Path, stage: Any) -> None:
-    """Write the stage as a USDZ archive, and raise USD's failures to write as `OSError`."""
+def _write_package(path: Path, stage: Any, pictures: dict[str, bytes]) -> None:
+    """Write the stage and its named pictures as a USDZ archive, and raise USD's failures to write as `OSError`."""
     from pxr import Sdf, Tf
 
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -71,6 +76,9 @@ def _write_package(path: Path, stage: Any) -> None:
             stage.GetRootLayer().Export(str(layer))
             with Sdf.ZipFileWriter.CreateNew(str(package)) as archive:
                 archive.AddFile(str(layer), _LAYER)
+                for name, picture in pictures.items():
+                    Path(folder, name).write_bytes(picture)
+                    archive.AddFile(str(Path(folder, name)), name)
         except Tf.ErrorException as error:
             code = next((code for code in _WRITE_ERRORS if os.strerror(code) in str(error)), errno.EIO)
             raise OSError(code, os.strerror(code), str(path)) from error
@@ -83,6 +91,16 @@ def _set_colour_space(prim: Any, name: str) -> None:
     from pxr import Usd
 
     Usd.ColorSpaceAPI.Apply(prim).CreateColorSpaceNameAttr(name)
+
+
+def _add_dome(stage: Any) -> None:
+    """Add the sky as a dome light, which no simulated sensor's ray can hit."""
+    from pxr import UsdLux
+
+    dome = UsdLux.DomeLight_1.Define(stage, "/Scene/Sky")
+    dome.CreatePoleAxisAttr(UsdLux.Tokens.Z)
+    dome.CreateTextureFormatAttr(UsdLux.Tokens.latlong)
+    dome.CreateTextureFileAttr(f"./{_SKY}")
 
 
 def _add_splats(stage: Any, splats: Splats, *, order: str) -> None:

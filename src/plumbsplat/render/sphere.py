@@ -2,6 +2,7 @@
 
 import numpy as np
 import quadrants as qd
+from scipy.ndimage import map_coordinates
 
 from plumbsplat.device import Vectors
 from plumbsplat.device.simd import Static, Value, bilinear, bilinear_at, filled, lesser, magnitude
@@ -14,6 +15,14 @@ def grid_directions(side: int) -> np.ndarray:
     folded = np.minimum(z, 0)
     directions = np.stack([x + folded * np.sign(x), y + folded * np.sign(y), z], axis=-1)
     return directions / np.linalg.norm(directions, axis=-1, keepdims=True)
+
+
+def look_up_on_host(table: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """The values (..., C) of a table (side, side, C) in directions (..., 3) of any length."""
+    x, y, z = np.moveaxis(directions, -1, 0)
+    length = np.abs(x) + np.abs(y) + np.abs(z) + 1e-30
+    places = [(len(table) - 1) / 2 * (1 + np.copysign(np.abs(u) - np.minimum(z, 0), u) / length) for u in (y, x)]
+    return np.stack([map_coordinates(plane, places, order=1, mode="nearest") for plane in table.transpose(2, 0, 1)], -1)
 
 
 @qd.func

@@ -16,8 +16,10 @@ from plumbsplat.capture.checks import json_file
 from plumbsplat.errors import InputError
 from plumbsplat.files import naming, replacing, stored_arrays
 from plumbsplat.mesh.stations import Station, read_stations, write_stations
+from plumbsplat.render.sphere import grid_directions
 from plumbsplat.run_folder.names import APPEARANCE, CAMERAS, LABELS, METRICS, RETURNS, SPLATS, STATIONS
 from plumbsplat.splats import Splats, read_ply, write_ply
+from plumbsplat.splats.formats import read_splats_and_shell
 from plumbsplat.splats.packing import to_bytes
 from plumbsplat.splats.ply import read_points, write_ply_parts, write_points
 from plumbsplat.splats.sog import META
@@ -69,6 +71,14 @@ def read_run(folder: Path, *, splats: Splats | None = None) -> Run:
     if len(labels) == len(run.splats):  # the splats may have been edited
         run.labels = labels
     return run
+
+
+def read_splat_file(path: Path) -> Run:
+    """Read a splat file. If it is an export with a sky, that becomes the background, which stops no ray."""
+    splats, shell = read_splats_and_shell(path)
+    if shell is None:
+        return Run(splats)
+    return Run(splats, Appearance(shell.colours_in(grid_directions(len(Appearance().background)))))
 
 
 def read_metrics(folder: Path) -> dict[str, Any]:

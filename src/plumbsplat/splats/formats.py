@@ -13,6 +13,7 @@ from plumbsplat.errors import InputError
 from plumbsplat.splats.gaussians import SH_DC, Splats
 from plumbsplat.splats.packing import logits
 from plumbsplat.splats.ply import read_ply
+from plumbsplat.splats.shell import Shell, split_shell
 from plumbsplat.splats.sog import META, read_sog
 from plumbsplat.splats.spz import read_spz
 
@@ -25,11 +26,16 @@ _DAMAGE = (
 def read_splats(path: str | Path) -> Splats:
     """Read a PLY, compressed PLY, SPZ, SOG or `.splat` file, or an unzipped SOG's folder, in the axes of a PLY.
 
-    Gaussians that are not finite are dropped.
+    Gaussians that are not finite are dropped, and so is the shell that holds an export's sky.
 
     Raises:
         InputError: if the file is missing, damaged or not a splat file.
     """
+    return read_splats_and_shell(path)[0]
+
+
+def read_splats_and_shell(path: str | Path) -> tuple[Splats, Shell | None]:
+    """Read as `read_splats` does, and also give the file's sky if it has one."""
     path = Path(path)
     path = path / META if path.is_dir() else path
     name, read = _READERS.get(path.suffix.lower(), ("PLY", read_ply))
@@ -43,7 +49,7 @@ def read_splats(path: str | Path) -> Splats:
     except _DAMAGE as error:
         cause = f"missing: {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         raise InputError(f"{path} is not a valid {name} file ({cause[:120]}); copy or export it again") from error
-    return splats.finite()
+    return split_shell(splats.finite())
 
 
 def _read_splat(path: Path) -> Splats:

@@ -115,3 +115,9 @@ class Splats:
         """Return the same Gaussians in the same places, with `positions` measured from another (3,) origin."""
         origin = np.asarray(origin, dtype=np.float64)
         return replace(self, positions=self.positions + (self.origin - origin), origin=origin)
+
+
+def turning_z_to(normals: np.ndarray) -> np.ndarray:
+    """Quaternions (N, 4) that turn the z axis along or against each normal."""
+    x, y, z = (normals * np.where(normals[:, 2:] < 0, -1, 1)).T
+    return np.column_stack([1 + z, -y, x, np.zeros_like(z)]) / np.sqrt(2 + 2 * z)[:, None]

@@ -20,6 +20,7 @@ from plumbsplat.splats.gaussians import Splats
 from plumbsplat.splats.outliers import coarsest_step, pull_in_outliers
 from plumbsplat.splats.packing import check_claim, from_smallest_three, logits, smallest_three, to_bytes
 from plumbsplat.splats.palette import codebook, palette
+from plumbsplat.splats.shell import Shell, with_shell
 
 META = "meta.json"
 _ENTRIES_PER_ROW = 64
@@ -30,9 +31,16 @@ _MAX_INFLATION = 1 << 26  # bytes
 _MAX_PADDING_PIXELS = 1 << 22
 
 
-def write_sog(path: Path, splats: Splats, *, antialiased: bool = False, extras: dict[str, Any] | None = None) -> None:
+def write_sog(
+    path: Path,
+    splats: Splats,
+    *,
+    antialiased: bool = False,
+    shell: Shell | None = None,
+    extras: dict[str, Any] | None = None,
+) -> None:
     """Write at least one Gaussian. They compress best in spatial order. Positions are stored without `origin`."""
-    splats = pull_in_outliers(splats, _precise_radius(splats))
+    splats = with_shell(pull_in_outliers(splats, _precise_radius(splats)), shell)
     warped = np.sign(splats.positions) * np.log1p(np.abs(splats.positions), dtype=np.float64)
     low, high = warped.min(axis=0), warped.max(axis=0) + 1e-9
     upper, lower = np.divmod(np.rint(65535 * (warped - low) / (high - low)), 256)

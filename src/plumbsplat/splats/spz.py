@@ -17,6 +17,7 @@ from plumbsplat.errors import InputError
 from plumbsplat.splats.gaussians import Splats
 from plumbsplat.splats.outliers import coarsest_step, pull_in_outliers
 from plumbsplat.splats.packing import bit_fields, check_claim, from_smallest_three, logits, smallest_three, to_bytes
+from plumbsplat.splats.shell import Shell, with_shell
 from plumbsplat.splats.transforming import transformed
 
 _HEADER = struct.Struct("<4sIIBBBB")  # magic, version, count, degree, fractional bits, flags, streams
@@ -30,10 +31,10 @@ _HARMONIC_STEP = 4
 """The step to which the harmonics of a Gaussian of median weight are rounded, in 128ths."""
 
 
-def spz_bytes(splats: Splats, *, antialiased: bool = False) -> bytes:
+def spz_bytes(splats: Splats, *, antialiased: bool = False, shell: Shell | None = None) -> bytes:
     """Encode Gaussians that already have y up as a whole file. Positions are stored without `origin`."""
     if len(splats):
-        splats = pull_in_outliers(splats, _MAX_FIXED * coarsest_step(splats) / 2)
+        splats = with_shell(pull_in_outliers(splats, _MAX_FIXED * coarsest_step(splats) / 2), shell)
     bits = _fractional_bits(splats)
     fixed = np.rint(splats.positions * 2.0**bits).astype("<i4").reshape(-1, 3, 1).view(np.uint8)[..., :3]
     largest, others = smallest_three(splats.unit_wxyz[:, [1, 2, 3, 0]])

@@ -15,6 +15,7 @@ from plumbsplat.points import fit_planes
 from plumbsplat.render import Gaussians, upload_gaussians
 from plumbsplat.sensors import Camera, pixel_sizes
 from plumbsplat.splats import SH_DC, Splats
+from plumbsplat.splats.gaussians import turning_z_to
 from plumbsplat.train.optim.adam import FILTER_PIXELS
 from plumbsplat.train.surface import Surface
 from plumbsplat.train.survey import Survey
@@ -78,12 +79,6 @@ def _with_measured(guessed: _Discs, surface: Surface) -> _Discs:
     thickness = np.where(samples.flat, surface.thickness, 0.3 * samples.spacing)
     measured = samples.points, samples.normals, samples.spacing, thickness, np.full(len(thickness), _MEASURED_OPACITY)
     return _Discs(*(np.concatenate([guess[blind], sure]) for guess, sure in zip(guessed, measured, strict=True)))
-
-
-def turning_z_to(normals: np.ndarray) -> np.ndarray:
-    """Quaternions (N, 4) that turn the z axis along or against each normal."""
-    x, y, z = (normals * np.where(normals[:, 2:] < 0, -1, 1)).T
-    return np.column_stack([1 + z, -y, x, np.zeros_like(z)]) / np.sqrt(2 + 2 * z)[:, None]
 
 
 def start_gaussians(splats: Splats, cameras: Sequence[Camera]) -> Gaussians:

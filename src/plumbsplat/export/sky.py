@@ -1,0 +1,71 @@
+"""A scene's background in the shapes that formats have for a sky."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plumbsplat.lidar.scans import evenly_spread
+from plumbsplat.render import spatial_order
+from plumbsplat.render.sphere import look_up_on_host
+from plumbsplat.scene import Scene
+from plumbsplat.sensors import Equirectangular
+from plumbsplat.splats.packing import to_bytes
+from plumbsplat.splats.shell import FEWEST, Shell
+
+_ASKED_CAMERAS, _ASKED_SIDE = 24, 24
+_LEAST_SEEN = 0.002  # of the cameras' rays; fewer than this pass through pinholes in a closed room
+_GAUSSIANS_FOR_EACH = 4  # so that the shell is at most a fifth of a file
+_PANORAMA_HEIGHTS = 256, 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Sky:
+    """The background, as seen in a file's axes."""
+
+    table: np.ndarray
+    """(side, side, 3), over the world's directions."""
+    file_from_world: np.ndarray
+    """(3, 3)."""
+
+    def colours_in(self, directions: np.ndarray) -> np.ndarray:
+        """Return the colours (..., 3) in directions (..., 3) of any length."""
+        return look_up_on_host(self.table, directions @ self.file_from_world)
+
+    def panorama(self, file_from_camera: np.ndarray) -> np.ndarray:
+        """Draw an equirectangular picture (H, 2H, 3) in bytes, as a camera with that rotation (3, 3) sees it."""
+        height = self._height
+        rays = Equirectangular.of_size(2 * height, height).rays()[0]
+        return to_bytes(255 * self.colours_in(rays @ file_from_camera.T))
+
+    def cube(self, file_from_cameras: np.ndarray) -> np.ndarray:
+        """Draw square pictures of 90° in bytes, one below the other, for cameras with those rotations (6, 3, 3)."""
+        side = self._height // 2
+        y, x = (2 * np.indices((side, side)) + 1) / side - 1
+        rays = np.dstack([x, y, np.ones_like(x)])
+        return np.vstack([to_bytes(255 * self.colours_in(rays @ turn.T)) for turn in file_from_cameras])
+
+    def shell(self, gaussians: int) -> Shell | None:
+        """Make a shell for a scene of so many Gaussians, unless they are a mere handful."""
+        count = min(gaussians // _GAUSSIANS_FOR_EACH, max(2 * len(self.table) ** 2, 1000))
+        if count < FEWEST:
+            return None
+        shell = Shell.sampling(self.colours_in, count)
+        order = spatial_order(shell.directions)  # which compresses best
+        return Shell(shell.directions[order], shell.colours[order])
+
+    @property
+    def _height(self) -> int:
+        return int(np.clip(2 ** np.ceil(np.log2(1.5 * len(self.table))), *_PANORAMA_HEIGHTS))
+
+
+def shows_sky(scene: Scene) -> bool:
+    """Tell whether the cameras saw any background. A closed room has one too, but nothing shows of it."""
+    if not scene.appearance.background.any():
+        return False
+    cameras = [scene.cameras[index] for index in evenly_spread(len(scene.cameras), most=_ASKED_CAMERAS)]
+    rays = [camera.lens.with_longer_side(_ASKED_SIDE).rays() for camera in cameras]
+    directions = [local[valid] @ camera.rotation.T for camera, (local, valid) in zip(cameras, rays, strict=True)]
+    if not sum(map(len, directions)):
+        return True
+    origins = np.repeat([camera.position for camera in cameras], [len(each) for each in directions], axis=0)
+    return bool(np.isinf(scene.ranges(origins, np.concatenate(directions))).mean() > _LEAST_SEEN)
