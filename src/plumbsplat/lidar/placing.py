@@ -1,7 +1,7 @@
 """Deciding how a set of point files gets into the world: by a trajectory, by their own poses, or as they are."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -27,6 +27,8 @@ class ScanFiles:
     viewpoints: dict[Path, np.ndarray]  # the poses (4, 4) in PCD headers, for files that the trajectory cannot place
     in_world: bool  # whether the points are already in the world, so that poses only say where the sensor was
     to_metres: bool = True  # whether a unit that a file states is converted
+    corrected: Trajectory | None = None  # by which the scans are placed, if not by the `trajectory` that came with them
+    held: Mapping[Path, Cloud] = field(default_factory=dict)  # sweeps that were cut from a walk, and are no files
 
     @classmethod
     def of(cls, paths: Sequence[Path], trajectory: Trajectory | None = None) -> Self:
@@ -46,7 +48,7 @@ class ScanFiles:
     def clouds(self, path: Path) -> Iterator[Cloud]:
         """Yield one file's parts, each with its pose unless that is left to the trajectory."""
         is_station = False
-        for cloud in read_parts(path):
+        for cloud in [self.held[path]] if self.held else read_parts(path):
             if not self.to_metres and cloud.metres_per_unit != METRES:
                 cloud = replace(cloud, points=cloud.points / cloud.metres_per_unit, metres_per_unit=METRES)
             if path in self.viewpoints:
@@ -63,15 +65,17 @@ class ScanFiles:
             points = cloud.world_points
             origin = pose[:3, 3] if pose is not None and cloud.is_station else np.median(points[::64], axis=0)
             return replace(Sweep.from_origin(origin, points - origin), continues=cloud.continues), cloud.is_station
-        if (stamp := file_time(path)) is None:
-            raise InputError(
-                f"{path}: its name is not a time, so the trajectory cannot place it; name it like 1700000000.25.pcd, "
-                "or remove trajectory.txt if it is a merged cloud in the world's frame"
-            )
+        stays = self.in_world and self.corrected is None
+        points, times = (cloud.points, _times(path, cloud)) if stays else self.in_sensor_frame(path, cloud)
         with blaming(path):
-            times = return_times(cloud.times, stamp=stamp)
-            sweep = deskew(cloud.points, times, self.trajectory, tolerance=tolerance, in_world=self.in_world)
+            sweep = deskew(points, times, self.corrected or self.trajectory, tolerance=tolerance, in_world=stays)
         return replace(sweep, continues=cloud.continues), True
+
+    def in_sensor_frame(self, path: Path, cloud: Cloud) -> tuple[np.ndarray, np.ndarray]:
+        """Return the points (N, 3) of a cloud that the trajectory places, and their seconds: (N,), or (1,) for all."""
+        assert self.trajectory is not None
+        times = _times(path, cloud)
+        return self.trajectory.to_sensor(cloud.points, times) if self.in_world else cloud.points, times
 
     def _at_viewpoint(self, cloud: Cloud, pose: np.ndarray) -> Cloud:
         """A viewpoint is the sensor's pose. Some writers leave the points in its frame, and others in the world's."""
@@ -90,3 +94,13 @@ class ScanFiles:
         elif len(self.paths) == 1:
             return False
         return is_seen_from_origin(cloud.points)
+
+
+def _times(path: Path, cloud: Cloud) -> np.ndarray:
+    if (stamp := file_time(path)) is None:
+        raise InputError(
+            f"{path}: its name is not a time, so the trajectory cannot place it; name it like 1700000000.25.pcd, "
+            "or remove trajectory.txt if it is a merged cloud in the world's frame"
+        )
+    with blaming(path):
+        return return_times(cloud.times, stamp=stamp)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from plumbsplat.lidar.placing import ScanFiles
 from plumbsplat.lidar.scans import BYTES_PER_RETURN, Scans, Sweep, evenly_spread, thinned
 from plumbsplat.lidar.times import file_time
 from plumbsplat.lidar.trajectory import LAYOUT, Trajectory, read_trajectory
+from plumbsplat.lidar.walks import BYTES_PER_HELD_RETURN, Walk, is_walk, read_walk
 from plumbsplat.limits import host_memory
 
 NO_ORIGINS = (
@@ -38,6 +40,53 @@ class _LoadedScans:
     metres_per_unit: tuple[float, float, float] = METRES
 
 
+@dataclass(frozen=True, eq=False)
+class ScanFolder:
+    """A folder's scans, once it is known how they are placed. `lost` are those that no pose is known for."""
+
+    path: Path
+    files: ScanFiles
+    lost: list[Path]
+    walk: Walk | None
+
+    @classmethod
+    def open(cls, folder: Path, *, to_metres: bool = True) -> Self:
+        """Look at a folder of scans, or at one point file."""
+        paths, walk = point_files(folder), None
+        trajectory = _find_trajectory(folder, paths)
+        if trajectory and is_walk(paths[0]):
+            walk = read_walk(paths, trajectory, most=int(_MEMORY_SHARE * host_memory() / BYTES_PER_HELD_RETURN))
+            paths = list(walk.sweeps)
+        lost = {each for each in paths if trajectory and (t := file_time(each)) is not None and trajectory.is_lost(t)}
+        if len(lost) == len(paths):
+            raise InputError(f"{folder}: trajectory.txt has lost tracking at the time of every scan; give other poses")
+        kept = [path for path in paths if path not in lost]
+        files = ScanFiles(kept, trajectory, {}, True, held=walk.sweeps) if walk else ScanFiles.of(kept, trajectory)
+        return cls(folder, replace(files, to_metres=to_metres), sorted(lost), walk)
+
+    def read(
+        self, *, noise: float | None = None, most: int | None = None, corrected: Trajectory | None = None
+    ) -> Scans:
+        """Do the rest of `read_scans`. A `corrected` trajectory places the scans instead of the folder's own."""
+        if noise is not None and not 0 < noise < math.inf:
+            raise InputError(
+                f"a range noise of {noise} is not a distance; give a positive number of metres, such as 0.02"
+            )
+        files = replace(self.files, corrected=corrected)
+        # How many origins a moving sweep needs depends on the noise, so a few files are read for that first.
+        range_noise = noise or (_sample_noise(files) if files.trajectory else None)
+        most = most or int(_MEMORY_SHARE * host_memory() / BYTES_PER_RETURN)
+        loaded = _load(files, tolerance=range_noise or MIN_NOISE, max_returns=most)
+        if not loaded.sweeps:
+            raise InputError(f"{self.path}: its scans hold no returns; export them again, or pass --no-lidar")
+        if noise is None:
+            range_noise = range_noise or estimate_noise(loaded.sweeps, has_origins=loaded.has_origins)
+            noise = max(range_noise, scatter_between_scans(loaded.sweeps))
+        return Scans(
+            tuple(loaded.sweeps), noise, loaded.has_origins, tuple(_notes(self, loaded)), loaded.metres_per_unit
+        )
+
+
 def read_scans(
     folder: str | Path, *, noise: float | None = None, most: int | None = None, to_metres: bool = True
 ) -> Scans:
@@ -47,28 +96,7 @@ def read_scans(
     default what fits in a quarter of the memory, an even share is kept. Unless `to_metres`, a unit that a file states
     is ignored.
     """
-    folder = Path(folder)
-    if noise is not None and not 0 < noise < math.inf:
-        raise InputError(f"a range noise of {noise} is not a distance; give a positive number of metres, such as 0.02")
-    paths = point_files(folder)
-    trajectory = _find_trajectory(folder, paths)
-    lost = {path for path in paths if trajectory and (time := file_time(path)) is not None and trajectory.is_lost(time)}
-    if len(lost) == len(paths):
-        raise InputError(f"{folder}: trajectory.txt has lost tracking at the time of every scan; give other poses")
-    files = ScanFiles.of([path for path in paths if path not in lost], trajectory)
-    files = replace(files, to_metres=to_metres)
-
-    # How many origins a moving sweep needs depends on the noise, so a few files are read for that first.
-    range_noise = noise or (_sample_noise(files) if trajectory else None)
-    most = most or int(_MEMORY_SHARE * host_memory() / BYTES_PER_RETURN)
-    loaded = _load(files, tolerance=range_noise or MIN_NOISE, max_returns=most)
-    if not loaded.sweeps:
-        raise InputError(f"{folder}: its scans hold no returns; export them again, or pass --no-lidar")
-    if noise is None:
-        range_noise = range_noise or estimate_noise(loaded.sweeps, has_origins=loaded.has_origins)
-        noise = max(range_noise, scatter_between_scans(loaded.sweeps))
-    notes = _notes(folder, files, loaded, sorted(lost))
-    return Scans(tuple(loaded.sweeps), noise, loaded.has_origins, tuple(notes), loaded.metres_per_unit)
+    return ScanFolder.open(Path(folder), to_metres=to_metres).read(noise=noise, most=most)
 
 
 def read_cloud(path: str | Path) -> np.ndarray:
@@ -126,8 +154,9 @@ def _load(files: ScanFiles, *, tolerance: float, max_returns: int) -> _LoadedSca
     return loaded
 
 
-def _notes(folder: Path, files: ScanFiles, loaded: _LoadedScans, lost: Sequence[Path]) -> list[str]:
+def _notes(opened: ScanFolder, loaded: _LoadedScans) -> list[str]:
     """Say what was decided for the user, and what was left out."""
+    folder, files, lost = opened.path, opened.files, opened.lost
     notes = [] if loaded.has_origins else [NO_ORIGINS]
     if loaded.metres_per_unit != METRES:
         horizontal, _, vertical = loaded.metres_per_unit
@@ -135,7 +164,9 @@ def _notes(folder: Path, files: ScanFiles, loaded: _LoadedScans, lost: Sequence[
             "The scans are converted to metres, as their coordinate system says: "
             f"x and y times {horizontal:.9g}, and z times {vertical:.9g}."
         )
-    if files.in_world:
+    if opened.walk:
+        notes += opened.walk.notes
+    elif files.in_world:
         notes.append("The scans are already in the world's frame, so their poses only say where the beams start.")
     elif files.viewpoints:
         notes.append("The scans are moved into the world by the poses in their VIEWPOINT lines.")

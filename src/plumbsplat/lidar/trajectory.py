@@ -40,6 +40,16 @@ class Trajectory:
         """Return the trajectory of another sensor, which is fixed to this one at a pose (4, 4)."""
         return replace(self.of(self.times, self.at(self.times) @ sensor_from_other), lost_times=self.lost_times)
 
+    def subdivided(self, parts: int) -> Self:
+        """Return the same motion, with each step between two poses cut into so many, unless tracking was lost in it."""
+        if parts < 2:
+            return self
+        count = len(self.times)
+        times = np.interp(np.arange(parts * (count - 1) + 1) / parts, np.arange(count), self.times)
+        steps, lost_steps = np.searchsorted(self.times, times), np.searchsorted(self.times, self.lost_times)
+        times = times[np.isin(times, self.times) | ~np.isin(steps, lost_steps)]
+        return replace(self.of(times, self.at(times)), lost_times=self.lost_times)
+
     def is_lost(self, time: float) -> bool:
         """Tell whether tracking was lost between the poses on either side of a time, so that `at` would only guess."""
         after = int(np.searchsorted(self.times, time))
@@ -67,6 +77,16 @@ class Trajectory:
         poses[:, :3, 3] = self.positions[steps] + moves[step_of] * fractions
         poses[:, 3, 3] = 1
         return poses
+
+    def to_world(self, points: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Move points (N, 3) from the sensor's frame at their times, (N,) or (1,), into the world."""
+        poses = self.at(times)
+        return np.vecdot(poses[:, :3, :3], points[:, None]) + poses[:, :3, 3]
+
+    def to_sensor(self, points: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Undo `to_world`."""
+        poses = self.at(times)
+        return np.vecdot(poses[:, :3, :3].mT, (points - poses[:, :3, 3])[:, None])
 
 
 def read_trajectory(path: str | Path) -> Trajectory:
@@ -115,9 +135,12 @@ def read_pose_rows(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
     return np.insert(times, places, lost_times), np.insert(rows, places, np.nan, axis=0)
 
 
-def write_trajectory(path: Path, trajectory: Trajectory) -> None:
-    """Write the poses as TUM lines."""
-    np.savetxt(path, np.column_stack([trajectory.times, trajectory.positions, trajectory.xyzw]), "%.9f", header=LAYOUT)
+def write_trajectory(path: Path, trajectory: Trajectory, *, title: str = "") -> None:
+    """Write the poses as TUM lines. Each time at which tracking was lost gets a line of NaN."""
+    table = np.column_stack([trajectory.times, trajectory.positions, trajectory.xyzw])
+    lost = np.pad(trajectory.lost_times[:, None], ((0, 0), (0, 7)), constant_values=np.nan)
+    table = np.insert(table, np.searchsorted(trajectory.times, trajectory.lost_times), lost, axis=0)
+    np.savetxt(path, table, "%.9f", header=f"{title}\n{LAYOUT}".strip())
 
 
 def _dropouts(trajectory: Trajectory) -> np.ndarray:
