@@ -30,15 +30,21 @@ def check(
     from plumbsplat.check import check_capture, draw_points, nearest_returns
     from plumbsplat.device import use_device
     from plumbsplat.files import Kind, writing
-    from plumbsplat.lidar import read_scans
+    from plumbsplat.lidar.read import ScanFolder
+    from plumbsplat.registration import Riders, folder_drift
 
     use_device(device)
     whole = load_capture(capture, downscale=downscale)
     loaded, _ = whole.split(None)
+    scans = None
+    if lidar and loaded.scans:
+        folder = ScanFolder.open(loaded.scans)
+        drift = folder_drift(folder)
+        scans = folder.read(corrected=drift.corrected if drift else None)
+        loaded = Riders(whole.photos, drift).capture(loaded) if drift else loaded
     photos = {each.camera.name: each for each in loaded.photos}
     if photo is not None and photo not in photos:
         raise InputError(f"--photo {photo} is not a training photo; give a name such as {next(iter(photos))}")
-    scans = read_scans(loaded.scans) if lidar and loaded.scans else None
 
     # The picture comes first: it is most wanted when the checks fail.
     shown = photos[photo] if photo else loaded.photos[len(photos) // 4]

@@ -52,7 +52,7 @@ def _ridden_trajectory(inputs: Inputs, photos: Sequence[Photo]) -> Trajectory | 
     path = inputs.capture.scans / "trajectory.txt"
     if not path.exists():
         return None
-    trajectory = read_trajectory(path)
+    trajectory = inputs.drift.corrected if inputs.drift else read_trajectory(path)
     seconds = np.array(times, float)
     past_the_ends = np.abs(seconds - seconds.clip(*trajectory.times[[0, -1]]))
     if len(trajectory.times) < 2 or past_the_ends.max() > _SECONDS_PAST_THE_ENDS:

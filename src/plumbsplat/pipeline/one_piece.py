@@ -66,6 +66,8 @@ def train_in_one_piece(
         report.say("\n".join(describe_corrections(corrections, scene.views.units)))
     if inputs.scans:
         _add_scans(scene, inputs.scans)
+    if inputs.drift:
+        scene.metrics["drift"] = inputs.drift.metrics()
     if workspace:
         scene.metrics["recipe"] = made_from
         if not workspace.has_blocks:  # those that are finished may be merged there already

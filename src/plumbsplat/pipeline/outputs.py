@@ -2,12 +2,15 @@
 
 from plumbsplat.blocks import Workers
 from plumbsplat.files import replacing
+from plumbsplat.lidar.trajectory import write_trajectory
 from plumbsplat.pipeline.inputs import Inputs
 from plumbsplat.pipeline.meshing import write_run_mesh
 from plumbsplat.pipeline.result import Result
 from plumbsplat.pipeline.workspace import WorkFolder
 from plumbsplat.progress import Reporter
 from plumbsplat.run_folder import CHECKPOINT, HELD_OUT, picture_paths, remove_blocks, write_metrics, write_picture
+from plumbsplat.run_folder.names import TRAJECTORY
+from plumbsplat.run_folder.ownership import TRAJECTORY_MARK
 from plumbsplat.run_folder.writing import promote_run
 from plumbsplat.scene import Scene
 
@@ -30,6 +33,9 @@ def write_outputs(
     excerpt = result.middle()
     scene = excerpt.scene
     scene.metrics |= excerpt.range_errors(inputs.withheld_scans)
+    if inputs.drift:
+        with replacing(folder / TRAJECTORY) as partial:
+            write_trajectory(partial, inputs.drift.corrected, title=TRAJECTORY_MARK.decode())
     write_metrics(folder, scene.metrics)
     if mesh:
         scene.metrics = write_run_mesh(folder, result.mesh_source, workers, report)

@@ -29,6 +29,8 @@ class Recipe:
     """How many times smaller than the capture's the photos are trained on."""
     began_in_0_1_0: bool = False
     """Whether release 0.1.0 began the run. That read less of a capture, and the run goes on with what it read."""
+    corrects_drift: bool = True
+    """False in a run that was begun before trajectories were corrected, which goes on with the given one."""
 
     def __post_init__(self) -> None:
         for name in ("hold_out", "seed", "downscale", "blocks"):
@@ -64,6 +66,7 @@ class Recipe:
             settings=Settings(**stored["settings"]),
             shrink=float(stored.get("shrink", 1)),
             began_in_0_1_0=stored.get("began_in_0_1_0", "inputs" not in stored),
+            corrects_drift=stored.get("corrects_drift", False),
             **{name: stored[name] for name in ("hold_out", "lidar", "seed", "downscale", "blocks")},
         )
 

@@ -10,6 +10,7 @@ from plumbsplat.run_folder import names
 from plumbsplat.run_folder.contents import is_run
 
 PLY_MARK = b"comment plumbsplat format"
+TRAJECTORY_MARK = b"The LiDAR's poses as plumbsplat corrected them, in the frame of the input"
 _JSON_MARK = b'"version"'
 _ARRAYS_MARK = b"version.npy"
 
@@ -21,6 +22,7 @@ MARKS = {
     names.SPLATS: PLY_MARK,
     names.MESH: PLY_MARK,
     names.RETURNS: PLY_MARK,
+    names.TRAJECTORY: TRAJECTORY_MARK,
     names.STATIONS: _ARRAYS_MARK,
     names.LABELS: _ARRAYS_MARK,
     names.REPORT: b"plumbsplat</title>",

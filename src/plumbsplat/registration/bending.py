@@ -1,0 +1,117 @@
+"""Bending a trajectory so that matched patches meet.
+
+Each of a few *knots* in time gets a small rigid motion: a turn about the sensor's place at that knot, and a shift,
+both in the world's axes. A pose between two knots is moved by a blend of their motions, so whatever the trajectory
+knows of faster movement is kept.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+from scipy.spatial.transform import Rotation
+
+from plumbsplat.lidar import Trajectory
+from plumbsplat.lidar.scans import lengths
+from plumbsplat.registration.matching import OUTLYING, Matches
+
+# How far odometry is expected to be off from one knot to the next. It decides only what the scans leave open.
+_SHIFT_ERROR, _SHIFT_ERROR_PER_METRE = 0.002, 0.02
+_TURN_ERROR, _TURN_ERROR_PER_METRE, _TURN_ERROR_PER_RADIAN = 0.001, 0.002, 0.02
+# Every stretch of so many metres is held, weakly, within so many metres of where it was given. A long path without
+# loops would otherwise take on the scans' own drift, and leave the place that GNSS gave it.
+_HELD_STRETCH, _HELD_WITHIN = 10.0, 0.5
+_DAMPING = 1.0
+
+Terms = tuple[sparse.bsr_array, np.ndarray]
+"""A Jacobian by the knots' motions, and its residuals, both in standard deviations."""
+
+
+def bend(
+    trajectory: Trajectory, given: Trajectory, knots: np.ndarray, matches: Matches, times: np.ndarray, slack: np.ndarray
+) -> Trajectory:
+    """Take one Gauss-Newton step towards closing the matches' gaps, while keeping the steps of the `given` trajectory.
+
+    `times` (P,) are those of all patches. A gap within about its `slack` (M,) in metres is still believed.
+    """
+    poses, given_poses = trajectory.at(knots), given.at(knots)
+    places = poses[:, :3, 3]
+    terms = (
+        _gap_terms(matches, times, slack, knots, places),
+        _step_terms(poses, given_poses, float(slack.min())),
+        _place_terms(places, given_poses[:, :3, 3]),
+    )
+    hessian = sum(
+        ((jacobian.T @ jacobian).tocsc() for jacobian, _ in terms), _DAMPING * sparse.eye_array(6 * len(knots))
+    )
+    gradient = sum(jacobian.T @ residuals for jacobian, residuals in terms)
+    factors = splu(hessian.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    return _moved(trajectory, knots, places, -factors.solve(gradient).reshape(-1, 6))
+
+
+def _blend(knots: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the two knots (N, 2) round each time, and their shares (N, 2)."""
+    position = np.interp(times, knots, np.arange(len(knots)))
+    before = np.minimum(position.astype(int), len(knots) - 2)
+    return before[:, None] + [0, 1], np.column_stack([before + 1 - position, position - before])
+
+
+def _moved(trajectory: Trajectory, knots: np.ndarray, places: np.ndarray, motions: np.ndarray) -> Trajectory:
+    which, shares = _blend(knots, trajectory.times)
+    arms = trajectory.positions[:, None] - places[which]
+    turned = np.vecdot(Rotation.from_rotvec(motions[:, :3]).as_matrix()[which], arms[:, :, None])
+    positions = trajectory.positions + np.sum(shares[..., None] * (turned - arms + motions[which, 3:]), axis=1)
+    turns = Rotation.from_rotvec(np.sum(shares[..., None] * motions[which, :3], axis=1))
+    return replace(trajectory, positions=positions, xyzw=(turns * Rotation.from_quat(trajectory.xyzw)).as_quat())
+
+
+def _gap_terms(matches: Matches, times: np.ndarray, slack: np.ndarray, knots: np.ndarray, places: np.ndarray) -> Terms:
+    (first, first_shares), (second, second_shares) = (
+        _blend(knots, times[rows]) for rows in (matches.first, matches.second)
+    )
+    which, shares = np.hstack([first, second]), np.hstack([first_shares, -second_shares])
+    deviations = np.hypot(matches.deviations, slack / OUTLYING)
+    scales = 1 / (1 + (matches.gaps / (OUTLYING * deviations)) ** 2) / deviations  # Geman and McClure's loss
+    normals = (scales[:, None] * shares)[..., None] * matches.normals[:, None]
+    blocks = np.concatenate([np.cross(matches.middles[:, None] - places[which], normals), normals], axis=2)
+    return _jacobian(blocks[:, :, None], which, len(knots)), scales * matches.gaps
+
+
+def _step_terms(poses: np.ndarray, given: np.ndarray, slack: float) -> Terms:
+    """Compare each step from a knot to the next with the given one. One that is far off was a jump, and is let go."""
+    bends = Rotation.from_matrix(poses[:, :3, :3] @ given[:, :3, :3].mT)
+    steps = bends[:-1].apply(np.diff(given[:, :3, 3], axis=0))
+    errors = np.stack([(bends[1:] * bends[:-1].inv()).as_rotvec(), np.diff(poses[:, :3, 3], axis=0) - steps], axis=1)
+    metres, radians = lengths(steps), Rotation.from_matrix(given[:-1, :3, :3].mT @ given[1:, :3, :3]).magnitude()
+    deviations = np.column_stack(
+        [
+            _TURN_ERROR + _TURN_ERROR_PER_METRE * metres + _TURN_ERROR_PER_RADIAN * radians + slack / 30,
+            _SHIFT_ERROR + _SHIFT_ERROR_PER_METRE * metres + slack / 10,
+        ]
+    )
+    scales = (1 / np.hypot(deviations, lengths(errors) / OUTLYING)).repeat(3, axis=1)  # Cauchy's loss
+    blocks = np.tile(np.stack([-np.eye(6), np.eye(6)]), (len(steps), 1, 1, 1))
+    blocks[:, 0, 3:, :3] = np.cross(np.eye(3), steps[:, None])
+    which = np.arange(len(steps))[:, None] + [0, 1]
+    return _jacobian(scales[:, None, :, None] * blocks, which, len(poses)), scales.ravel() * errors.ravel()
+
+
+def _place_terms(places: np.ndarray, given: np.ndarray) -> Terms:
+    errors = places - given
+    stretches = np.gradient(travelled(given)) / _HELD_STRETCH
+    scales = np.sqrt(stretches) / np.hypot(_HELD_WITHIN, lengths(errors))
+    blocks = scales[:, None, None, None] * np.eye(6)[3:]
+    return _jacobian(blocks, np.arange(len(places))[:, None], len(places)), (scales[:, None] * errors).ravel()
+
+
+def _jacobian(blocks: np.ndarray, which: np.ndarray, knots: int) -> sparse.bsr_array:
+    """Lay out blocks (N, B, rows, 6) in N groups of rows, under the knots that `which` (N, B) names."""
+    count, per_group, rows, _ = blocks.shape
+    starts = per_group * np.arange(count + 1)
+    return sparse.bsr_array((blocks.reshape(-1, rows, 6), which.ravel(), starts), shape=(count * rows, 6 * knots))
+
+
+def travelled(places: np.ndarray) -> np.ndarray:
+    """Return the metres (N,) along a path (N, 3) from its start."""
+    return np.append(0, lengths(np.diff(places, axis=0)).cumsum())
