@@ -17,7 +17,7 @@ from plumbsplat import Scene
 from plumbsplat.capture import CameraFile
 from plumbsplat.run_folder import MESH
 
-EXPORTS = {name: [] for name in ("a.spz", "a.sog", "a.glb", "a.html", "a.usdz", "a.xml")} | {
+EXPORTS = {name: [] for name in ("a.spz", "a.sog", "a.glb", "a.html", "a.obj", "a.usdz", "a.xml")} | {
     "mesh.glb": ["--what=mesh"]
 }
 

@@ -25,6 +25,8 @@ class Rooms:
     scene: Scene
     mesh: Mesh
     """Upright and in metres: the floor is z = 0, and the doorway is in x = 0, between y = -0.5 and 0.5."""
+    linear: np.ndarray
+    """(3, 3): from there to the scene's frame, about its origin."""
 
 
 @pytest.fixture(scope="session")
@@ -53,4 +55,4 @@ def rooms(tmp_path_factory):
     scene.save(folder := tmp_path_factory.mktemp("rooms") / "<img src=x onerror='1'> & é")
     replace(mesh, vertices=np.float32(vertices @ linear.T), origin=ORIGIN).save(folder / "mesh.ply")
     store_placement(folder, metres_per_unit=METRES_PER_UNIT, up=TILT[:, 2])
-    return Rooms(folder, scene, mesh)
+    return Rooms(folder, scene, mesh, linear)

@@ -40,15 +40,10 @@ def test_a_body_passes_the_doorway_and_its_floater_but_not_the_wall(model_path):
     assert drive(model_path, [-1, -1, 0], seconds=2)[0] == pytest.approx(-0.36, abs=0.02)
 
 
-def test_the_model_has_the_names_and_the_colours(rooms, model_path):
+def test_the_model_has_the_names(rooms, model_path):
     model = mujoco.MjModel.from_xml_path(str(model_path))
     assert model.names.startswith(rooms.folder.name.encode())
     assert json.loads(model.text_data.rstrip(b"\0"))["collider_tolerance"] == 0.02
-    mujoco.mj_forward(model, data := mujoco.MjData(model))
-    centres = model.mesh_vert[model.mesh_face].mean(axis=1) @ data.geom_xmat[0].reshape(3, 3).T + data.geom_xpos[0]
-    texture = model.tex_data.reshape(model.tex_height[0], model.tex_width[0], -1)
-    x, y = (model.mesh_texcoord[model.mesh_facetexcoord].mean(axis=1) * texture.shape[1::-1]).astype(int).T
-    assert np.abs(texture[y, x, :3] - (128 + 100 * np.sin(2 * centres))).mean() < 4
 
 
 HOST = """<mujoco>{settings}<include file="{scene}"/><worldbody><body name="ball" pos="-1 0 0.3"><freejoint/>

@@ -60,14 +60,13 @@ def test_an_ordinary_splatter_draws_our_ply_much_as_we_do(rooms):
     assert psnr(splat(splats, there), Scene(splats).render(there).colour) > 25
 
 
-def test_the_draco_mesh_keeps_its_shape_and_colours(rooms, tmp_path):
+def test_the_draco_mesh_keeps_its_shape(rooms, tmp_path):
     document, views = read_back.glb_parts(export_scene(rooms.folder, tmp_path / "a.glb", what="mesh").files[0])
     primitive = document["meshes"][0]["primitives"][0]
     ids, decoded = primitive["extensions"]["KHR_draco_mesh_compression"]["attributes"], DracoPy.decode(views[0])
-    points, light = (decoded.get_attribute_by_unique_id(ids[name])["data"] for name in ("POSITION", "COLOR_0"))
-    distances, nearest = KDTree(rooms.mesh.vertices).query(points @ Y_UP)
-    assert distances.max() < 0.001
-    assert np.abs(255 * (1.055 * (light / 65535) ** (1 / 2.4) - 0.055) - rooms.mesh.colours[nearest]).max() < 3
+    points, uvs = (decoded.get_attribute_by_unique_id(ids[name])["data"] for name in ("POSITION", "TEXCOORD_0"))
+    assert KDTree(rooms.mesh.vertices).query(points @ Y_UP)[0].max() < 0.001
+    assert uvs.shape == (len(points), 2) and 0 < uvs.min() < uvs.max() < 1
     assert [accessor["count"] for accessor in document["accessors"]] == [len(points)] * 2 + [rooms.mesh.faces.size]
 
 
@@ -114,7 +113,9 @@ def test_the_command_converts_a_bare_file_and_keeps_what_is_there(rooms, tmp_pat
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("a.obj", {}, "names no format"),
+        ("a.fbx", {}, "names no format"),
+        ("a.obj", {"what": "splats"}, "cannot hold the splats"),
+        ("a.obj", {}, "has no mesh"),
         ("a.spz", {"what": "mesh"}, "cannot hold the mesh"),
         ("a.glb", {"what": "both"}, "splats or mesh"),
         ("a.glb", {"what": "mesh"}, "has no mesh"),

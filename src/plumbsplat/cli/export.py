@@ -11,7 +11,7 @@ from plumbsplat.cli.app import Overwrite, app
 @app.command()
 def export(
     scene: Annotated[Path, typer.Argument(help="A run folder or a splat file.")],
-    out: Annotated[Path, typer.Argument(help="A .spz, .sog, .ply, .glb, .html, .usdz or .xml (MuJoCo) file.")],
+    out: Annotated[Path, typer.Argument(help="A .spz, .sog, .ply, .glb, .obj, .html, .usdz or .xml (MuJoCo) file.")],
     what: Annotated[str | None, typer.Option(metavar="splats|mesh", help="For .glb and .usdz.")] = None,
     tolerance: Annotated[
         float | None, typer.Option(metavar="METRES", help="How far a collider may be from the mesh.  [default: 0.02]")

@@ -7,6 +7,8 @@ from PIL import Image
 
 MARK = "plumbsplat export"
 """A comment that tells our files from others of their format."""
+GLOW = 0.7
+"""The share of a texture that a simulator shows without any light, since the photos were lit already."""
 
 
 def linear(display: np.ndarray) -> np.ndarray:

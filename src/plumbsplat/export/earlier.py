@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
+from plumbsplat.export.colour import MARK
 from plumbsplat.files import Kind, has_mark
 from plumbsplat.run_folder.ownership import PLY_MARK
 
@@ -15,6 +16,7 @@ _MARKS = {
     ".glb": (_GENERATOR,),
     ".html": (b'<span id="status" role="status">Unpacking ',),
     ".xml": (b'/plumbsplat"',),
+    **dict.fromkeys((".obj", ".mtl", ".jpg"), (MARK.encode(),)),
 }
 _SAMPLED_BYTES = 1 << 18
 
@@ -25,9 +27,10 @@ def _is_export(path: Path) -> bool:
         return _is_our_spz(path)
     if suffix == ".usdz":
         return _is_our_usdz(path)
-    if suffix in (".obj", ".png"):  # these lie beside a MuJoCo model that names them
+    if suffix in (".obj", ".png") and path.stem.endswith("_visual"):  # these lie beside a MuJoCo model that names them
         model = path.with_name(path.stem.removesuffix("_visual") + ".xml")
-        return path.stem.endswith("_visual") and has_mark(model, *_MARKS[".xml"])
+        if has_mark(model, *_MARKS[".xml"]):
+            return True
     return suffix in _MARKS and has_mark(path, *_MARKS[suffix])
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from plumbsplat.errors import InputError
+from plumbsplat.export import mjcf, obj
 from plumbsplat.export.earlier import EXPORT
 from plumbsplat.export.gltf import write_mesh_glb, write_splats_glb
-from plumbsplat.export.mjcf import companions, write_mjcf
 from plumbsplat.export.page import write_page
 from plumbsplat.export.source import ExportSource
 from plumbsplat.export.usd import write_usdz
@@ -25,12 +25,14 @@ _FORMATS = {
     ".sog": ("y down", ["splats"]),
     ".ply": ("y down", ["splats"]),
     ".glb": ("y up", ["splats", "mesh"]),
+    ".obj": ("y up", ["mesh"]),
     ".html": ("y up", ["splats"]),
     ".usdz": ("z up", ["splats", "mesh"]),
     ".xml": ("z up", ["mesh"]),
 }
 """For each suffix, the axes of that format and what it can hold."""
 _SIMULATORS = (".usdz", ".xml")
+_COMPANIONS = {".obj": obj.companions, ".xml": mjcf.companions}
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,7 @@ def export_scene(
     """
     out, suffix = Path(out), Path(out).suffix.lower()
     _check_request(out, what, tolerance)
-    files = [out, *(companions(out) if suffix == ".xml" else [])]
+    files = [out, *(_COMPANIONS[suffix](out) if suffix in _COMPANIONS else [])]
     if is_part_of_run(out):
         raise InputError(f"{out} is one of a run's own files; choose another name")
     destination = Destination(out.parent, EXPORT.or_empty(), scene_files(Path(scene)), overwrite)
@@ -81,12 +83,14 @@ def export_scene(
                 write_ply(paths[0], with_shell(source.splats(), source.shell()))
             case ".glb":
                 (write_mesh_glb if what == "mesh" else write_splats_glb)(paths[0], source)
+            case ".obj":
+                obj.write_obj(paths, source)
             case ".html":
                 write_page(paths[0], source)
             case ".usdz":
                 said = write_usdz(paths[0], source, what=what, tolerance=tolerance)
             case ".xml":
-                said = write_mjcf(paths, source, named=out, tolerance=tolerance)
+                said = mjcf.write_mjcf(paths, source, named=out, tolerance=tolerance)
     remove_placement(out)
     files = [file for file in files if file.exists()]
     facts = [f"{sum(file.stat().st_size for file in files) / 1e6:.1f} MB", source.axes, source.units, said]

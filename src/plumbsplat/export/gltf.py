@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 
 from plumbsplat.errors import InputError
-from plumbsplat.export.colour import linear
+from plumbsplat.export.colour import jpeg, linear
 from plumbsplat.export.source import ExportSource
 from plumbsplat.extras import require
 from plumbsplat.mesh import Mesh
 from plumbsplat.splats import SH_DC
 from plumbsplat.splats.packing import to_bytes
 from plumbsplat.splats.shell import with_shell
+from plumbsplat.texture import Texture
 
 _SPLATTING, _DRACO, _UNLIT = "KHR_gaussian_splatting", "KHR_draco_mesh_compression", "KHR_materials_unlit"
 _COMPONENTS = {"uint8": 5121, "uint16": 5123, "uint32": 5125, "float32": 5126}
 _POINTS, _VERTEX_BUFFER = 0, 34962
 _STEPS_PER_EDGE = 64  # positions are rounded to this fraction of the median edge, which does not show
 _MIN_BITS, _MAX_BITS = 14, 24  # Draco's usual choice, and the precision of float32
+_UV_BITS = 17  # an eighth of a texel in the largest atlas
+_SAMPLER = {"magFilter": 9729, "minFilter": 9987, "wrapS": 33071, "wrapT": 33071}  # trilinear, and clamped
 
 
 def write_splats_glb(path: Path, source: ExportSource) -> None:
@@ -44,37 +47,54 @@ def write_splats_glb(path: Path, source: ExportSource) -> None:
         "extensions": {_SPLATTING: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
     }
     fields = {"accessors": accessors, "extensionsUsed": [_SPLATTING]}
-    _write(path, source, primitive, fields, list(arrays.values()), {"target": _VERTEX_BUFFER})
+    _write(path, source, {source.name: primitive}, fields, list(arrays.values()), {"target": _VERTEX_BUFFER})
 
 
 def write_mesh_glb(path: Path, source: ExportSource) -> None:
-    """Write the coloured mesh as one unlit primitive, compressed by Draco."""
+    """Write the textured mesh, and the sky as a dome round it. Both are unlit, and compressed by Draco."""
     require("DracoPy", extra="export", to="write a compressed mesh")
-    import DracoPy
-
     mesh = source.mesh()
-    bits = _position_bits(mesh)
-    colours = np.rint(65535 * linear(mesh.colours / 255)).astype(np.uint16)  # bytes of light would band in the dark
-    packed = DracoPy.encode(mesh.vertices, mesh.faces, bits, compression_level=7, generic_attributes={1: colours})
-    decoded = DracoPy.decode(packed)  # the accessors describe this, and Draco splits and drops vertices
-    ids = {"POSITION": next(a["unique_id"] for a in decoded.attributes if a["unique_id"] != 1), "COLOR_0": 1}
-    primitive = {
-        "attributes": {"POSITION": 0, "COLOR_0": 1},
-        "indices": 2,
-        "material": 0,
-        "extensions": {_DRACO: {"bufferView": 0, "attributes": ids}},
-    }
+    parts = {source.name: (mesh, source.texture(mesh))}
+    if source.sky:
+        parts[f"{source.name} sky"] = source.sky.dome(mesh)
+    primitives, accessors, arrays = {}, [], []
+    for at, (name, (shape, texture)) in enumerate(parts.items()):
+        packed, ids, described = _compressed(shape, texture)
+        primitives[name] = {
+            "attributes": {"POSITION": 3 * at, "TEXCOORD_0": 3 * at + 1},
+            "indices": 3 * at + 2,
+            "material": at,
+            "extensions": {_DRACO: {"bufferView": 2 * at, "attributes": ids}},
+        }
+        accessors += described
+        arrays += [np.frombuffer(data, np.uint8) for data in (packed, jpeg(texture.picture))]
+    each = range(len(parts))
+    shading = [{"baseColorTexture": {"index": at}, "metallicFactor": 0} for at in each]
     fields = {
-        "accessors": [
-            _accessor(np.asarray(decoded.points, np.float32), "POSITION"),
-            _accessor(colours, "COLOR_0") | {"count": len(decoded.points)},
-            _accessor(np.asarray(decoded.faces, np.uint32).ravel(), "indices"),
-        ],
-        "materials": [{"pbrMetallicRoughness": {"metallicFactor": 0}, "extensions": {_UNLIT: {}}}],
+        "accessors": accessors,
+        "images": [{"bufferView": 2 * at + 1, "mimeType": "image/jpeg"} for at in each],
+        "samplers": [_SAMPLER],
+        "textures": [{"source": at, "sampler": 0} for at in each],
+        "materials": [{"pbrMetallicRoughness": values, "extensions": {_UNLIT: {}}} for values in shading],
         "extensionsUsed": [_DRACO, _UNLIT],
         "extensionsRequired": [_DRACO],
     }
-    _write(path, source, primitive, fields, [np.frombuffer(packed, np.uint8)], {})
+    _write(path, source, primitives, fields, arrays, {})
+
+
+def _compressed(mesh: Mesh, texture: Texture) -> tuple[bytes, dict[str, int], list[dict[str, Any]]]:
+    """Return Draco's bytes, its attributes' ids, and accessors for the positions, the UVs and the indices."""
+    import DracoPy
+
+    vertices, uvs = mesh.vertices[texture.vertex_of], texture.uvs.astype(float)
+    packed = DracoPy.encode(
+        vertices, texture.faces, _position_bits(mesh), 7, tex_coord=uvs, tex_coord_quantization_bits=_UV_BITS
+    )
+    decoded = DracoPy.decode(packed)  # the accessors describe this, and Draco splits and drops vertices
+    found = {"POSITION" if each["num_components"] == 3 else "TEXCOORD_0": each for each in decoded.attributes}
+    accessors = [_accessor(np.asarray(found[name]["data"], np.float32), name) for name in ("POSITION", "TEXCOORD_0")]
+    accessors.append(_accessor(np.asarray(decoded.faces, np.uint32).ravel(), "indices"))
+    return packed, {name: each["unique_id"] for name, each in found.items()}, accessors
 
 
 def _position_bits(mesh: Mesh) -> int:
@@ -95,16 +115,17 @@ def _accessor(array: np.ndarray, name: str) -> dict[str, Any]:
 
 
 def _write(
-    path: Path, source: ExportSource, primitive: dict, fields: dict, arrays: list[np.ndarray], view_fields: dict
+    path: Path, source: ExportSource, primitives: dict, fields: dict, arrays: list[np.ndarray], view_fields: dict
 ) -> None:
-    """Write a GLB with one primitive, and a buffer view for each array."""
+    """Write a GLB with a node for each named primitive, and a buffer view for each array."""
     starts = np.cumsum([0] + [array.nbytes + -array.nbytes % 4 for array in arrays]).tolist()
-    document = fields | {
+    document = {
         "asset": {"version": "2.0", "generator": "plumbsplat", "extras": source.provenance},
         "scene": 0,
-        "scenes": [{"nodes": [0]}],
-        "nodes": [{"name": source.name, "mesh": 0}],
-        "meshes": [{"primitives": [primitive]}],
+        "scenes": [{"nodes": list(range(len(primitives)))}],
+        "nodes": [{"name": name, "mesh": at} for at, name in enumerate(primitives)],
+        "meshes": [{"primitives": [primitive]} for primitive in primitives.values()],
+        **fields,
         "buffers": [{"byteLength": starts[-1]}],
         "bufferViews": [
             view_fields | {"buffer": 0, "byteOffset": start, "byteLength": array.nbytes}

@@ -14,11 +14,11 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from plumbsplat.errors import InputError
-from plumbsplat.export.atlas import bake
 from plumbsplat.export.boxes import SPACING, OrientedBox, fit_boxes
+from plumbsplat.export.colour import GLOW
+from plumbsplat.export.obj import write_geometry
 from plumbsplat.export.source import ExportSource
 from plumbsplat.export.surface import TOLERANCE, area_vectors, simplified, welded, without_specks
-from plumbsplat.mesh import Mesh
 
 _DEFAULT_SAMPLES = 450_000  # of the surface; fitting boxes to more takes over a minute
 _MAX_SAMPLES = 10_000_000
@@ -61,9 +61,9 @@ def write_mjcf(paths: list[Path], source: ExportSource, *, named: Path, toleranc
 
     is_dense = len(mesh.faces) > 10 * _VISUAL_TRIANGLES
     visual = simplified(welded(mesh, side / (3 * _VISUAL_TRIANGLES) ** 0.5) if is_dense else mesh, _VISUAL_TRIANGLES)
-    texture, uvs = bake(visual, mesh)
-    _write_obj(obj_path, visual, uvs)
-    Image.fromarray(texture).save(texture_path, "png")
+    texture = source.texture(visual)
+    write_geometry(obj_path, visual, texture)
+    Image.fromarray(texture.picture).save(texture_path, "png", compress_level=3)
     if source.sky:
         Image.fromarray(source.sky.cube(_SKYBOX)).save(sky_path, "png")
     _write_xml(geoms_path, _geoms_model(boxes, obj_name, texture_name, sky_name if source.sky else None))
@@ -90,7 +90,7 @@ def _geoms_model(boxes: list[OrientedBox], obj_name: str, texture_name: str, sky
     SubElement(assets, "texture", name="visual", type="2d", file=texture_name)
     if sky_name:
         SubElement(assets, "texture", name="sky", type="skybox", file=sky_name, gridsize="6 1", gridlayout="RLUDFB")
-    SubElement(assets, "material", name="visual", texture="visual", emission="0.7", specular="0")  # photos are lit
+    SubElement(assets, "material", name="visual", texture="visual", emission=str(GLOW), specular="0")
     SubElement(assets, "mesh", name="visual", file=obj_name, inertia="shell")
     body = SubElement(SubElement(root, "worldbody"), "body", name=_BODY, childclass="collider")
     SubElement(body, "geom", type="mesh", mesh="visual", material="visual", contype="0", conaffinity="0", group="2")
@@ -103,14 +103,6 @@ def _geoms_model(boxes: list[OrientedBox], obj_name: str, texture_name: str, sky
 def _write_xml(path: Path, root: Element) -> None:
     ElementTree.indent(root)
     ElementTree.ElementTree(root).write(path, encoding="utf-8")
-
-
-def _write_obj(path: Path, mesh: Mesh, uvs: np.ndarray) -> None:
-    indices = np.dstack([mesh.faces, np.arange(mesh.faces.size).reshape(-1, 3)]) + 1
-    with path.open("w", encoding="utf-8") as file:
-        np.savetxt(file, mesh.vertices, "v %.4f %.4f %.4f")
-        np.savetxt(file, uvs.reshape(-1, 2) * [1, -1] + [0, 1], "vt %.6f %.6f")
-        np.savetxt(file, indices.reshape(-1, 6), "f %d/%d %d/%d %d/%d")
 
 
 def _numbers(values: np.ndarray) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from plumbsplat.errors import InputError
 from plumbsplat.export.colour import jpeg
+from plumbsplat.export.sky import LOOKING_ALONG_MINUS_Z
 from plumbsplat.export.source import ExportSource
 from plumbsplat.splats.spz import spz_bytes
 
@@ -17,8 +18,6 @@ _SETBACK = 1.5
 """Training in each ray's own order leaves wide Gaussians just behind fine ones, and an order by centres would bring
 them to the front. So the page sorts each as if it were this many of its widths farther away."""
 _MAX_VIEWPOINTS = 200
-_PAGE_FROM_CAMERA = np.diag([1.0, -1, -1])
-"""The sky's panorama has the page's -z in its middle."""
 
 
 def write_page(path: Path, source: ExportSource) -> None:
@@ -39,7 +38,7 @@ def write_page(path: Path, source: ExportSource) -> None:
             "setback": _SETBACK if source.is_run else 0,
             "plumbsplat": source.provenance,
         },
-        sky=b64encode(jpeg(source.background.panorama(_PAGE_FROM_CAMERA))).decode(),
+        sky=b64encode(jpeg(source.background.panorama(LOOKING_ALONG_MINUS_Z))).decode(),
         spz=b64encode(spz_bytes(splats)).decode(),
     )
     path.write_text(page, encoding="utf-8")

@@ -5,17 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from plumbsplat.lidar.scans import evenly_spread
+from plumbsplat.mesh import Mesh
 from plumbsplat.render import spatial_order
 from plumbsplat.render.sphere import look_up_on_host
 from plumbsplat.scene import Scene
 from plumbsplat.sensors import Equirectangular
 from plumbsplat.splats.packing import to_bytes
 from plumbsplat.splats.shell import FEWEST, Shell
+from plumbsplat.texture import Texture
 
 _ASKED_CAMERAS, _ASKED_SIDE = 24, 24
 _LEAST_SEEN = 0.002  # of the cameras' rays; fewer than this pass through pinholes in a closed room
 _GAUSSIANS_FOR_EACH = 4  # so that the shell is at most a fifth of a file
 _PANORAMA_HEIGHTS = 256, 2048
+_DOME_RINGS = 32
+_DOME_RADII = 10  # median radii of the mesh; a viewer that frames the whole dome still shows the mesh in it
+LOOKING_ALONG_MINUS_Z = np.diag([1.0, -1, -1])
+"""The rotation of a level camera in a file with y up."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +49,20 @@ class Sky:
         y, x = (2 * np.indices((side, side)) + 1) / side - 1
         rays = np.dstack([x, y, np.ones_like(x)])
         return np.vstack([to_bytes(255 * self.colours_in(rays @ turn.T)) for turn in file_from_cameras])
+
+    def dome(self, mesh: Mesh) -> tuple[Mesh, Texture]:
+        """Make a textured sphere round a mesh. It faces inwards, so that viewers outside it see in."""
+        centre = np.median(mesh.vertices, axis=0)
+        distances = np.linalg.norm(mesh.vertices - centre, axis=1)
+        radius = max(_DOME_RADII * np.median(distances), 1.1 * distances.max())
+        nodes = np.arange((_DOME_RINGS + 1) * (2 * _DOME_RINGS + 1)).reshape(_DOME_RINGS + 1, -1)
+        uvs = np.indices(nodes.shape).reshape(2, -1)[::-1].T / (2 * _DOME_RINGS, _DOME_RINGS)
+        directions = Equirectangular.of_size(1, 1).unproject(uvs.clip(1e-9, 1 - 1e-9))[0] @ LOOKING_ALONG_MINUS_Z.T
+        a, b, c, d = nodes[:-1, :-1], nodes[1:, :-1], nodes[1:, 1:], nodes[:-1, 1:]
+        faces = np.concatenate([np.dstack([a, b, c])[:-1], np.dstack([a, c, d])[1:]]).reshape(-1, 3)
+        vertices = (centre + radius * directions).astype(np.float32)
+        dome = Mesh(vertices, faces, np.zeros((nodes.size, 3), np.uint8), mesh.origin)
+        return dome, Texture(self.panorama(LOOKING_ALONG_MINUS_Z), uvs, nodes.ravel(), faces)
 
     def shell(self, gaussians: int) -> Shell | None:
         """Make a shell for a scene of so many Gaussians, unless they are a mere handful."""

@@ -16,6 +16,7 @@ from plumbsplat.run_folder import MESH, is_run, read_run, read_splat_file
 from plumbsplat.scene import Scene
 from plumbsplat.splats import Splats, transformed
 from plumbsplat.splats.shell import Shell
+from plumbsplat.texture import Texture, bake_texture
 
 AXES = {
     "z up": np.eye(3),
@@ -101,3 +102,8 @@ class ExportSource:
             raise InputError(f"{self.path / MESH} has no triangles; train for longer, or export the splats alone")
         vertices = (mesh.vertices + (mesh.origin - self.run.splats.origin)) @ self.file_from_world[:3, :3].T
         return replace(mesh, vertices=vertices.astype(np.float32), origin=np.zeros(3))
+
+    def texture(self, mesh: Mesh) -> Texture:
+        """Bake a texture for a mesh in the file's frame: the run's own, or a simpler one."""
+        vertices = mesh.vertices @ np.linalg.inv(self.file_from_world[:3, :3]).T
+        return bake_texture(self.run, replace(mesh, vertices=vertices, origin=self.run.splats.origin))

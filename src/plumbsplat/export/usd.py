@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from plumbsplat.export.colour import jpeg, linear
+from plumbsplat.export.colour import GLOW, jpeg, linear
 from plumbsplat.export.source import ExportSource
 from plumbsplat.export.surface import TOLERANCE, simplified_to, without_specks
 from plumbsplat.extras import require
 from plumbsplat.mesh import Mesh
 from plumbsplat.splats import Splats
+from plumbsplat.texture import Texture
 
-_LAYER, _SKY = "scene.usdc", "sky.jpg"
+_LAYER, _SKY, _TEXTURE = "scene.usdc", "sky.jpg", "texture.jpg"
 _DOME_FROM_CAMERA = np.array([[-1.0, 0, 0], [0, 0, -1], [0, -1, 0]])
 """With its pole along z, a dome light has the middle of its picture towards -y."""
 _SRGB, _LINEAR = "srgb_rec709_scene", "lin_rec709_scene"
@@ -56,6 +57,9 @@ def write_usdz(path: Path, source: ExportSource, *, what: str | None, tolerance:
         visual = _add_mesh(stage, "/Scene/Mesh", mesh)
         _set_colour_space(visual.GetPrim(), _LINEAR)
         visual.CreateDisplayColorPrimvar(UsdGeom.Tokens.vertex).Set(linear(mesh.colours / np.float32(255)))
+        texture = source.texture(mesh)
+        pictures[_TEXTURE] = jpeg(texture.picture)
+        _add_texture(stage, visual, texture)
     else:
         _add_splats(stage, source.splats(), order="rayHitDistance" if source.is_run else "zDepth")  # as trained
     if source.sky:
@@ -132,3 +136,32 @@ def _add_mesh(stage: Any, name: str, mesh: Mesh) -> Any:
     prim.CreateSubdivisionSchemeAttr(UsdGeom.Tokens.none)
     prim.CreateExtentAttr(np.array([mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)]))
     return prim
+
+
+def _add_texture(stage: Any, mesh: Any, texture: Texture) -> None:
+    """Bind a `UsdPreviewSurface` that partly glows with the texture, and partly takes the host's lights and shadows."""
+    from pxr import Sdf, UsdGeom, UsdShade, Vt
+
+    types = Sdf.ValueTypeNames
+    uvs = UsdGeom.PrimvarsAPI(mesh).CreatePrimvar("st", types.TexCoord2fArray, UsdGeom.Tokens.faceVarying)
+    uvs.Set(Vt.Vec2fArray.FromNumpy(texture.upward_uvs))
+    uvs.SetIndices(Vt.IntArray.FromNumpy(texture.faces.astype(np.int32).ravel()))
+    material = UsdShade.Material.Define(stage, "/Scene/Mesh/Material")
+
+    def shader(name: str, kind: str) -> Any:
+        node = UsdShade.Shader.Define(stage, material.GetPath().AppendChild(name))
+        node.CreateIdAttr(kind)
+        return node
+
+    surface, reader = shader("Surface", "UsdPreviewSurface"), shader("Coordinates", "UsdPrimvarReader_float2")
+    surface.CreateInput("roughness", types.Float).Set(1.0)
+    reader.CreateInput("varname", types.String).Set("st")
+    for name, share in (("diffuse", 1 - GLOW), ("emissive", GLOW)):
+        image = shader(name.title(), "UsdUVTexture")
+        image.CreateInput("file", types.Asset).Set(f"./{_TEXTURE}")
+        image.CreateInput("sourceColorSpace", types.Token).Set("sRGB")
+        image.CreateInput("scale", types.Float4).Set((share, share, share, 1))
+        image.CreateInput("st", types.Float2).ConnectToSource(reader.CreateOutput("result", types.Float2))
+        surface.CreateInput(f"{name}Color", types.Color3f).ConnectToSource(image.CreateOutput("rgb", types.Float3))
+    material.CreateSurfaceOutput().ConnectToSource(surface.CreateOutput("surface", types.Token))
+    UsdShade.MaterialBindingAPI.Apply(mesh.GetPrim()).Bind(material)
