@@ -31,12 +31,16 @@ RANGES = {"withheld_beams": 9, "range_median_cm": 1.5, "range_p90_cm": None, "ra
 
 def test_the_page_is_whole_offline_and_names_stay_text(small_capture, small_run, tmp_path):
     scene = replace(small_run[1], metrics=small_run[1].metrics | RANGES | {"refinement": REFINEMENT})
+    shutil.copy(small_run[0] / "mesh.ply", tmp_path)
     path = write_report(tmp_path, scene, load_capture(small_capture[0]).photos)
     with browser_page(900, 600) as (page, requested):
         page.goto(path.as_uri())
         text, widths = page.inner_text("body"), page.evaluate("[...document.images].map(image => image.naturalWidth)")
+        page.set_viewport_size({"width": 360, "height": 640})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.locator("#verdict").bounding_box()["y"] < 320
     assert requested == [path.as_uri()]
-    assert len(widths) >= 10 and set(widths) == {112}
+    assert widths[:4] == [560] * 4 and len(widths) >= 14 and set(widths[4:]) == {112}
     for words in (NAME, "+0.25%", "+100.0 ms", "at most 0.020 m", "1.5 cm", "never stopped", "Past 90°", "withheld"):
         assert words in text
 
@@ -117,5 +121,6 @@ def test_the_report_follows_a_new_scale_and_a_new_mesh_even_without_the_photos(s
     mesh(run, device="cpu")
     meshed = (run / "report.html").read_text(encoding="utf-8")
     assert f"<b>{len(Mesh.read(run / 'mesh.ply').faces):,}<small>" in meshed
-    for pattern in (r'<img src="([^"]*)"', r"([\d.]+)(?:<small>)? dB"):
+    assert 'alt="Mesh from off the path"' in meshed
+    for pattern in (r'<img src="([^"]*)" alt="\w+ of ', r"([\d.]+)(?:<small>)? dB", r'<li id="pictures".*'):
         assert re.findall(pattern, meshed) == re.findall(pattern, scaled) != []

@@ -1,6 +1,7 @@
 """Filling in the report's template."""
 
 import base64
+import html
 import io
 import math
 import re
@@ -16,11 +17,16 @@ from plumbsplat.capture import Photo, load_capture
 from plumbsplat.errors import InputError
 from plumbsplat.evaluate.pictures import BANDS
 from plumbsplat.files import Kind, has_mark, writing
+from plumbsplat.mesh import Mesh
 from plumbsplat.placement import Placement, known_placement, read_placement
 from plumbsplat.report import losses, palette
-from plumbsplat.report.plan import MOST_ASKED, Plan, draw_plan
+from plumbsplat.report.coverage import MOST_ASKED
+from plumbsplat.report.off_path import off_path_views
+from plumbsplat.report.plan import Plan, draw_plan
+from plumbsplat.report.shading import shade_mesh
+from plumbsplat.report.verdict import Finding, headline, judge_coverage, judge_pictures, judge_ranges
 from plumbsplat.report.views import ScoredView, sample_views
-from plumbsplat.run_folder import REPORT
+from plumbsplat.run_folder import MESH, REPORT
 from plumbsplat.run_folder.ownership import MARKS
 from plumbsplat.scene import Scene
 
@@ -30,6 +36,9 @@ _SHOWN = 4
 _LARGEST_ERROR = 0.2
 """The colour error, as a share of white, at the top of the error pictures' ramp."""
 _SCANNED, _PHOTOGRAPHED = "#2f9e8f", "#f2a33c"
+_THIN = "#e5484d"
+_LARGEST_MESH = 150e6
+"""A mesh of more bytes, which is about eight million triangles, is not read just for a picture."""
 
 
 def write_report(folder: str | Path, scene: Scene, photos: Sequence[Photo]) -> Path:
@@ -61,6 +70,9 @@ def _write_page(folder: Path, scene: Scene, views: list[ScoredView], kept: dict[
     trained = [view for view in views if not view.withheld]
     shown = [*withheld[: _SHOWN - 1], *trained][:_SHOWN]
     plan = draw_plan(scene, placement) if scene.cameras else None
+    pictures = judge_pictures(views) or _earlier_finding(kept)
+    judged = pictures, judge_ranges(scene.metrics), judge_coverage(plan, placement)
+    findings = [finding for finding in judged if finding]
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     page = templates.get_template("report.html.jinja").render(
         name=folder.resolve().name,
@@ -71,12 +83,16 @@ def _write_page(folder: Path, scene: Scene, views: list[ScoredView], kept: dict[
         qualities=[_quality(group) for group in (withheld, trained) if group],
         views=[_pictures(view, placement) for view in shown],
         kept=kept,
+        findings=findings,
+        verdict=headline(findings),
+        off_path=_off_path(folder, scene, placement) if scene.cameras else [],
         plan=plan and _plan(plan, placement),
         curves=losses.loss_curves(scene.metrics.get("losses", {})),
         chart_size=(losses.WIDTH, losses.HEIGHT),
         most_asked=MOST_ASKED,
         palette=palette,
         largest_error=_LARGEST_ERROR,
+        thin_colour=_THIN,
         scanned_colour=_SCANNED,
         photographed_colour=_PHOTOGRAPHED,
     )
@@ -90,10 +106,35 @@ def _parts_from_photos(page: str) -> dict[str, str]:
     page = re.sub(r"<figcaption>Depth.*?</figcaption>", "<figcaption>Depth</figcaption>", page, flags=re.DOTALL)
     patterns = {
         "card": r'<div class="card">[^\n]*Fitted PSNR.*?</div>',
+        "finding": r'<li id="pictures".*?</li>',
         "views": r"<section>\s*<h2>Views</h2>.*?</section>",
         "qualities": r"<section>\s*<h2>Quality by angle.*?</section>",
     }
     return {name: "\n".join(re.findall(pattern, page, re.DOTALL)) for name, pattern in patterns.items()}
+
+
+def _earlier_finding(kept: dict[str, str]) -> Finding | None:
+    found: Any = re.search(r'"tag (good|fair|poor)".*<p>(.*)</p>', kept.get("finding", ""), re.DOTALL)
+    return found and Finding("Pictures", found[1], html.unescape(found[2]))
+
+
+def _off_path(folder: Path, scene: Scene, placement: Placement) -> list[dict[str, Any]]:
+    """Draw the splats, and the mesh if there is one, from places where no photo was taken."""
+    mesh, rows = _mesh_to_draw(folder / MESH), []
+    for camera, gap in off_path_views(scene, placement.up):
+        pictures = {"Splats": scene.render(camera).colour} | ({"Mesh": shade_mesh(mesh, camera)} if mesh else {})
+        embedded = {name: _embedded(picture) for name, picture in pictures.items()}
+        rows.append({"gap": placement.format_length(gap, 1), "pictures": embedded})
+    return rows
+
+
+def _mesh_to_draw(path: Path) -> Mesh | None:
+    """Read the mesh, unless it is missing, damaged, empty or huge. None of those should cost the report."""
+    try:
+        mesh = Mesh.read(path) if path.stat().st_size < _LARGEST_MESH else None
+    except (OSError, InputError):
+        return None
+    return mesh if mesh and len(mesh.faces) else None
 
 
 def _quality(views: list[ScoredView]) -> dict[str, Any]:
@@ -130,7 +171,8 @@ def _pictures(view: ScoredView, placement: Placement) -> dict[str, Any]:
 
 def _plan(plan: Plan, placement: Placement) -> dict[str, Any]:
     height, width = plan.observed.shape
-    pictures, scanned_share = [plan.colour], None
+    marked = np.where(plan.thin[..., None], 0.6 * plan.colour + 0.4 * palette.rgb(_THIN), plan.colour)
+    pictures, scanned_share = [marked], None
     if plan.scanned is not None:
         tints = np.where(plan.scanned[..., None], palette.rgb(_SCANNED), palette.rgb(_PHOTOGRAPHED))
         pictures.append(tints * (0.75 + 0.5 * plan.colour.mean(axis=-1, keepdims=True)))
@@ -143,6 +185,8 @@ def _plan(plan: Plan, placement: Placement) -> dict[str, Any]:
         "height": height,
         "pictures": [_embedded(np.dstack([picture, plan.observed])) for picture in pictures],
         "scanned_share": scanned_share,
+        "has_thin": plan.thin.any(),
+        "gaps": plan.gaps,
         "paths": [" ".join(f"{x:.1f},{y:.1f}" for x, y in path) for path in plan.paths],
         "withheld": plan.withheld.round(1).tolist(),
         "bar": {"pixels": round(bar / pixel, 1), "label": f"{bar:g} {'m' if placement.metres_per_unit else 'units'}"},

@@ -10,8 +10,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from plumbsplat.lidar.scans import evenly_spread, lengths
+from plumbsplat.lidar.scans import evenly_spread
 from plumbsplat.placement import Placement
+from plumbsplat.report.coverage import coverage
 from plumbsplat.scene import Scene
 from plumbsplat.sensors import Camera, make_lens
 from plumbsplat.splats import Splats
@@ -22,8 +23,18 @@ _MOST_SPLATS, _MOST_RETURNS, _MOST_STOPS = 80_000, 200_000, 256
 _ALTITUDE = 40
 """The camera is so many plan widths up. From so high, rays are parallel to within a degree."""
 _NEAR_A_RETURN = 0.15  # metres
-MOST_ASKED = 32
-"""At most so many cameras are tested for what they saw."""
+_FAINTEST_GROUND = 0.2  # opacity
+_MOST_GAPS, _SMALLEST_GAP = 3, 600
+"""So many thinly seen places are marked, if they have so many pixels."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A place that too few photos show."""
+
+    x: int
+    y: int
+    pixels: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +44,9 @@ class Plan:
     colour: np.ndarray
     observed: np.ndarray
     """Where there is a surface that some sensor saw."""
+    thin: np.ndarray
+    """Where that surface is in too few photos, or in photos from too near one place."""
+    gaps: list[Gap]
     scanned: np.ndarray | None
     """Where that surface has a LiDAR return near it."""
     paths: list[np.ndarray]
@@ -55,13 +69,15 @@ def draw_plan(scene: Scene, placement: Placement) -> Plan | None:
     traced = cut.render(above)
     pixel = float((above.position - np.median(eyes, axis=0)) @ up) / above.lens.fx
     coarse = np.s_[_STRIDE // 2 :: _STRIDE, _STRIDE // 2 :: _STRIDE]
-    found = np.isfinite(traced.depth[coarse])
-    surface = (
-        above.position + traced.depth[coarse][found, None] * above.lens.rays()[0][coarse][found] @ above.rotation.T
-    )
+    found = traced.opacity[coarse] > _FAINTEST_GROUND
+    nearest_stop = ndimage.distance_transform_edt(np.isinf(traced.depth[coarse]), return_indices=True)[1]
+    depths = traced.depth[coarse][*nearest_stop]  # ground that was seen only at a grazing angle is thin from above
+    found &= np.isfinite(depths)
+    surface = above.position + depths[found, None] * above.lens.rays()[0][coarse][found] @ above.rotation.T
     scanned = _near(surface, scene.returns, max(_NEAR_A_RETURN, _STRIDE * pixel))
-    seen = scanned.copy()
-    seen[~scanned] = _in_sight(surface[~scanned], cut, scene.cameras, slack=2 * pixel)
+    withheld = set(scene.views.withheld)
+    trained = [camera for camera in scene.cameras if camera.name not in withheld]
+    seen, well_seen = coverage(surface, cut, trained or scene.cameras, up, slack=2 * pixel)
 
     def picture(flags: np.ndarray) -> np.ndarray:
         grid = np.zeros(found.shape, np.float32)
@@ -71,11 +87,14 @@ def draw_plan(scene: Scene, placement: Placement) -> Plan | None:
         return (zoomed > 0.5) & (traced.opacity > 0.02)
 
     places = above.sees(eyes)[0]
-    withheld = set(scene.views.withheld)
+    observed = picture(seen | scanned)
+    thin = ndimage.binary_opening(observed & ~picture(well_seen), iterations=_STRIDE)
     folders = groupby(range(len(eyes)), lambda index: PurePosixPath(scene.cameras[index].name).parent)
     return Plan(
         colour=traced.colour / np.maximum(traced.opacity, 1e-3)[..., None],
-        observed=picture(seen),
+        observed=observed,
+        thin=thin,
+        gaps=_gaps(thin),
         scanned=picture(scanned) if len(scene.returns) else None,
         paths=[places[list(indices)] for _, indices in folders],
         withheld=places[[camera.name in withheld for camera in scene.cameras]],
@@ -97,15 +116,13 @@ def _near(points: np.ndarray, returns: np.ndarray, reach: float) -> np.ndarray:
     return np.isfinite(tree.query(points, distance_upper_bound=reach, eps=0.2, workers=-1)[0])
 
 
-def _in_sight(points: np.ndarray, scene: Scene, cameras: Sequence[Camera], *, slack: float) -> np.ndarray:
-    """Tell (N,) whether a camera has each point (N, 3) in its picture, with nothing in between."""
-    seen = np.zeros(len(points), bool)
-    for index in evenly_spread(len(cameras), most=MOST_ASKED):
-        if len(rest := np.flatnonzero(~seen & cameras[index].sees(points)[1])):
-            offsets = points[rest] - cameras[index].position
-            far = (0.98 * lengths(offsets) - slack).clip(0)
-            seen[rest] = np.isinf(scene.ranges(cameras[index].position, offsets, far=far))
-    return seen
+def _gaps(thin: np.ndarray) -> list[Gap]:
+    """Find the largest connected parts of a mask (H, W), and a point deep inside each."""
+    parts, _ = ndimage.label(thin)
+    sizes, inset = np.bincount(parts.ravel())[1:], ndimage.distance_transform_edt(np.pad(thin, 1))[1:-1, 1:-1]
+    largest = [part for part in np.argsort(-sizes)[:_MOST_GAPS] if sizes[part] >= _SMALLEST_GAP]
+    places = [np.unravel_index((inset * (parts == part + 1)).argmax(), thin.shape) for part in largest]
+    return [Gap(int(x), int(y), int(sizes[part])) for part, (y, x) in zip(largest, places, strict=True)]
 
 
 def _camera_above(points: np.ndarray, eyes: np.ndarray, turn: np.ndarray) -> Camera:

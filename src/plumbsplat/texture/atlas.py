@@ -57,9 +57,9 @@ class Atlas:
         """Yield pairs of a texel and a face that it is within `reach` of, both across and down."""
         for first in range(0, len(self.corners), _FACES_AT_ONCE):
             xs, ys = np.ascontiguousarray(self.corners[first : first + _FACES_AT_ONCE].T[:2])
-            faces, rows = _whole_numbers(ys.min(axis=0) - reach, ys.max(axis=0) + reach)
+            faces, rows = whole_numbers(ys.min(axis=0) - reach, ys.max(axis=0) + reach)
             left, right = _spans(xs[:, faces], ys[:, faces] - rows.astype(np.float32), reach)
-            spans, columns = _whole_numbers(left - reach, right + reach)
+            spans, columns = whole_numbers(left - reach, right + reach)
             yield (rows * self.shape[1])[spans] + columns, (first + faces)[spans]
 
     def _heights(self, texels: np.ndarray, faces: np.ndarray) -> np.ndarray:
@@ -138,7 +138,7 @@ def _spans(xs: np.ndarray, ys: np.ndarray, reach: int) -> tuple[np.ndarray, np.n
     return left, np.where(crosses, np.maximum(upper, lower), 0).max(axis=0)
 
 
-def _whole_numbers(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def whole_numbers(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """List the whole numbers in closed intervals (N,). Returns each one's interval, and the number."""
     firsts = np.ceil(low).astype(np.int32)
     counts = (np.floor(high).astype(np.int32) - firsts + 1).clip(0)
