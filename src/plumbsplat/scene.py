@@ -13,8 +13,7 @@ from plumbsplat.appearance import Appearance, Optics, Sensor, develop, light_of,
 from plumbsplat.capture.checks import is_rigid
 from plumbsplat.device import current_device, exclusive, use_device
 from plumbsplat.errors import InputError
-from plumbsplat.mesh import Mesh, extract_mesh
-from plumbsplat.mesh.field import OpacityField
+from plumbsplat.mesh import Evidence, Mesh, extract_mesh
 from plumbsplat.render import (
     Detail,
     Hierarchy,
@@ -98,7 +97,8 @@ class Scene(Run):
         if not cameras:
             raise InputError("a mesh needs the cameras that trained the splats; give a run folder, not a splat file")
         stations = [station.about(loaded.splats.origin) for station in self.stations]
-        mesh = extract_mesh(loaded.splats, OpacityField(loaded.gaussians, cameras, stations), on_progress)
+        evidence = Evidence(cameras, stations, self.returns - loaded.splats.origin)
+        mesh = extract_mesh(loaded.splats, loaded.gaussians, evidence, on_progress)
         vertices = (mesh.vertices + (mesh.origin - self.splats.origin)).astype(np.float32)
         return replace(mesh, vertices=vertices, origin=self.splats.origin)
 

@@ -3,15 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-import reference
 import trimesh
-from scenes import LENSES, discs, random_camera, random_splats, unit
+from scenes import LENSES, discs
 
 from plumbsplat import Camera, Scene
 from plumbsplat.capture import CameraFile
-from plumbsplat.mesh.field import OpacityField
 from plumbsplat.mesh.stations import Station
-from plumbsplat.render import upload_gaussians
 
 PANORAMA = LENSES["panorama"].resized(600, 300)
 
@@ -27,23 +24,6 @@ def ball(centre, radius, colour, count=2500):
     z, turn = 1 - 2 * k / count, 2.399963 * k
     normals = np.column_stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z])
     return discs(centre + radius * normals, normals, 2.6 * radius / count**0.5, colour=colour)
-
-
-def test_the_field_is_the_least_opacity_over_the_views_that_hold_a_point():
-    rng = np.random.default_rng(0)
-    splats, points = random_splats(rng, 200, scales=(0.02, 0.3)), np.float32(rng.normal(0, 1.2, (1500, 3)))
-    cameras = [random_camera(rng, LENSES[name]) for name in ("pinhole", "fisheye 220", "opencv")]
-    least = np.ones(len(points))
-    for camera in cameras:
-        offsets = points - camera.position
-        opacity = reference.trace(splats, camera.position, unit(offsets), far=np.linalg.norm(offsets, axis=1))[
-            "opacity"
-        ]
-        least = np.where(camera.sees(points)[1], np.minimum(least, opacity), least)
-    empty = OpacityField(upload_gaussians(splats), cameras).is_empty(points)
-    decided = np.abs(least - 0.5) > 0.02
-    assert 0.1 < empty.mean() < 0.9
-    np.testing.assert_array_equal(empty[decided], least[decided] < 0.5)
 
 
 def test_a_small_ball_close_to_the_cameras_under_an_open_sky_is_all_that_is_meshed():
@@ -69,7 +49,9 @@ def test_a_scanner_carves_the_side_that_no_camera_saw():
     scene = Scene(ball(np.zeros(3), 0.5, [0.5, 0.5, 0.5]), views=CameraFile((camera_at(np.array([2.0, 0, 0])),)))
 
     def has_far_side(scene):
-        return np.linalg.norm(scene.mesh().vertices - [-0.5, 0, 0], axis=1).min() < 0.03
+        mesh = scene.mesh()
+        read = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
+        return trimesh.proximity.closest_point_naive(read, [[-0.5, 0, 0]])[1][0] < 0.01
 
     assert not has_far_side(scene)
     assert has_far_side(replace(scene, stations=(Station(np.array([-2.0, 0, 0]), np.full((90, 180), 3.0)),)))

@@ -1,46 +1,96 @@
-"""Delaunay blocks and marching tetrahedra, on fields with known surfaces."""
+"""The octree, its contour and decimation, on fields with known surfaces."""
 
 import numpy as np
 import pytest
 import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.spatial import Delaunay
 
-from plumbsplat.mesh.delaunay import EDGES, crossing_tetrahedra
-from plumbsplat.mesh.marching import bisect, march
+from plumbsplat.mesh.contour import contour
+from plumbsplat.mesh.decimation import decimated
+from plumbsplat.mesh.octree import Cube, Octree, grow_octree
+from plumbsplat.mesh.surface import Surface
+from plumbsplat.mesh.trimming import trimmed
+
+CUBE = Cube(np.array([0.1, -0.2, 0.3]), 8.0)
+
+
+def tree_round(points, widths):
+    return grow_octree(CUBE, CUBE.encode(points), widths, fewest=1, share=0)
+
+
+def random_tree(rng):
+    return tree_round(rng.uniform(-1, 1, (30, 3)), np.exp(rng.uniform(-3.5, -1, 30)))
+
+
+def as_surface(vertices, faces, pixel):
+    count = len(vertices)
+    colours, pixels = np.zeros((count, 3), np.uint8), np.full(count, pixel, np.float32)
+    return Surface(np.int32(faces), np.float32(vertices), colours, pixels, np.arange(count))
+
+
+def assert_manifold(faces):
+    """No edge is run along twice in one direction, and the faces round each vertex form one fan."""
+    sides = [(a, b, c) for face in faces.tolist() for a, b, c in (face, face[1:] + face[:1], face[2:] + face[:2])]
+    following = {(a, b): c for a, b, c in sides}
+    assert len(following) == len(sides)
+    fans = 0
+    for a, b in sorted(following, key=lambda edge: edge[::-1] in following):  # open fans, from their starts, go first
+        fans += (a, b) in following
+        while (a, b) in following:
+            b = following.pop((a, b))
+    assert fans == len(np.unique(faces))
 
 
 @settings(max_examples=10, deadline=None, derandomize=True)
-@given(st.integers(0, 1000), st.sampled_from([100, 700]))
-def test_blocks_give_exactly_the_whole_triangulation(seed, block_size):
+@given(st.integers(0, 1000))
+def test_leaves_fill_the_cube_and_hold_the_points_that_they_are_found_for(seed):
     rng = np.random.default_rng(seed)
-    points = np.float32(rng.normal(size=(2500, 3)) * [1, 1, rng.choice([0.02, 1])])
-    reaches, empty = np.exp(rng.normal(-1.8, 0.8, 2500)), rng.random(2500) < 0.5
-    whole = Delaunay(points).simplices
-    ends = whole[:, EDGES]
-    short = (
-        np.linalg.norm(np.diff(np.float64(points)[ends], axis=2)[:, :, 0], axis=2) <= reaches[ends].sum(axis=2)
-    ).all(axis=1)
-    expected = whole[short & empty[whole].any(axis=1) & ~empty[whole].all(axis=1)]
-    found = crossing_tetrahedra(points, reaches, empty, threads=2, block_size=block_size)
-    assert len(expected) > 1000
-    assert sorted(np.sort(found).tolist()) == sorted(np.sort(expected).tolist())
+    first, second, points = random_tree(rng), random_tree(rng), rng.uniform(-1.5, 1.5, (500, 3))
+    pruned = first.pruned(lambda centres, widths: centres[:, 0] - widths / 2 < 0)
+    assert len(pruned.codes) < len(first.codes)
+    widths = []
+    for tree in (first, second, Octree(CUBE, np.union1d(first.codes, second.codes)), pruned):
+        found = tree.find(CUBE.encode(points))
+        assert np.sum(np.float64(tree.widths) ** 3) == pytest.approx(16**3)
+        assert (np.abs(tree.centres[found] - points).max(axis=1) <= tree.widths[found] / 2 + 1e-6).all()
+        widths.append(tree.widths[found])
+    np.testing.assert_array_equal(widths[2], np.minimum(widths[0], widths[1]))
+    np.testing.assert_array_equal(widths[3][points[:, 0] < 0], widths[0][points[:, 0] < 0])
 
 
-def test_a_ball_comes_out_closed_round_and_facing_outwards():
-    points = np.float32(np.random.default_rng(0).uniform(-1.5, 1.5, (20_000, 3)))
+@settings(max_examples=5, deadline=None, derandomize=True)
+@given(st.integers(0, 1000), st.floats(0.2, 0.8))
+def test_any_solid_leaves_give_a_closed_manifold_that_trimming_and_decimation_keep(seed, share):
+    rng = np.random.default_rng(seed)
+    tree = random_tree(rng)
+    leaves, faces = contour(tree, (rng.random(len(tree.codes)) < share) | (np.abs(tree.centres).max(axis=1) > 1))
+    surface = as_surface(tree.centres[leaves].mean(axis=1), faces, 0.01)
+    assert trimesh.Trimesh(surface.vertices, faces, process=False).is_watertight
+    assert_manifold(faces)
+    cut = trimmed(surface, surface.vertices[:, 0] + rng.normal(0, 0.2, len(leaves)) < 0)
+    assert 0.2 < len(cut.faces) / len(faces) < 0.8
+    assert_manifold(cut.faces)
+    light = decimated(as_surface(cut.vertices, cut.faces, 1.0), np.zeros(len(cut.vertices), bool))
+    assert len(light.faces) < 0.7 * len(cut.faces)
+    assert_manifold(light.faces)
 
-    def is_empty(points):
-        return np.linalg.norm(points, axis=1) > 1
 
-    tetrahedra = crossing_tetrahedra(points, np.full(len(points), 0.3), is_empty(points), threads=2, block_size=3000)
-    edges, faces = march(tetrahedra, is_empty(points))
-    vertices = bisect(
-        *points[edges.T], np.full(len(edges), 1e-3), [lambda points: np.linalg.norm(points, axis=1) > 1.02, is_empty]
-    )
-    mesh = trimesh.Trimesh(vertices, faces, process=False)
-    assert mesh.is_watertight
-    assert mesh.is_winding_consistent
-    assert mesh.volume == pytest.approx(4 / 3 * np.pi, rel=0.02)
-    np.testing.assert_allclose(np.linalg.norm(vertices, axis=1), 1, atol=1.1e-3)
+def test_a_ball_in_leaves_of_many_sizes_is_round_and_faces_outwards():
+    points = trimesh.creation.icosphere(4).vertices
+    tree = tree_round(points, 0.08 * 2 ** (1.2 * points[:, 2]))
+    leaves, faces = contour(tree, np.linalg.norm(tree.centres, axis=1) > 1)
+    mesh = trimesh.Trimesh(tree.centres[leaves].mean(axis=1), faces, process=False)
+    assert len(np.unique(tree.levels[leaves])) >= 3
+    assert (mesh.is_watertight, mesh.euler_number) == (True, 2)
+    assert mesh.volume == pytest.approx(4 / 3 * np.pi, rel=0.04)
+
+
+def test_decimation_keeps_a_boxs_creases_and_its_locked_vertices():
+    box = trimesh.creation.box([1, 1, 1]).subdivide().subdivide().subdivide().subdivide().subdivide()
+    locked = np.arange(len(box.vertices)) % 500 == 0
+    light = decimated(as_surface(box.vertices, box.faces, 0.01), locked)
+    mesh = trimesh.Trimesh(light.vertices, light.faces, process=False)
+    assert len(light.faces) < len(box.faces) / 15
+    assert (mesh.volume, mesh.area) == pytest.approx((1, 6))
+    assert set(np.flatnonzero(locked)) <= set(light.names)

@@ -3,7 +3,7 @@
 plan.json          the boxes, about the run's origin
 coarse.ply         the coarse pass's Gaussians
 <k>/               a finished block, as a run folder of its own
-<k>.<what>.npz     its returns, then its mesh's sites, then its piece of the mesh
+<k>.<what>.npz     its returns, then its views' votes on its space, then its part of the mesh
 """
 
 import json

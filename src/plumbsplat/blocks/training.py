@@ -11,7 +11,7 @@ from plumbsplat.blocks.reach import find_reach
 from plumbsplat.blocks.store import Store
 from plumbsplat.capture import CameraFile, Photo
 from plumbsplat.device import current_device
-from plumbsplat.mesh.stations import find_stations
+from plumbsplat.mesh.stations import find_stations, sample_returns
 from plumbsplat.render import download_splats
 from plumbsplat.run_folder import Run
 from plumbsplat.splats import Splats
@@ -72,12 +72,11 @@ def train_block(task: BlockTask, on_progress: Callable[[float], None]) -> None:
         "photos": len(photos),
         "device": current_device().name,
     }
-    stations = find_stations(scans) if scans else ()
     labels = trainer.anchors.labels()[own] if trainer.anchors else np.zeros(own.sum(), np.uint8)
-    store.write_block(
-        task.block,
-        Run(splats.take(own), views=CameraFile(cameras), metrics=metrics, stations=stations, labels=labels),
-    )
+    run = Run(splats.take(own), views=CameraFile(cameras), metrics=metrics, labels=labels)
+    if scans:
+        run.stations, run.returns = find_stations(scans), sample_returns(scans)
+    store.write_block(task.block, run)
 
 
 def _thinned(splats: Splats, shares: np.ndarray) -> Splats:

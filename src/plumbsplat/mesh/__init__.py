@@ -1,6 +1,6 @@
-"""The surface of the space that the views see through the Gaussians."""
+"""The surface on which the views' rays stop."""
 
-from plumbsplat.mesh.extract import extract_mesh
+from plumbsplat.mesh.extract import Evidence, extract_mesh
 from plumbsplat.mesh.mesh import Mesh
 
-__all__ = ["Mesh", "extract_mesh"]
+__all__ = ["Evidence", "Mesh", "extract_mesh"]

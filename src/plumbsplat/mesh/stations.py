@@ -1,4 +1,4 @@
-"""Scanner positions as viewpoints of the opacity field, and `stations.npz`."""
+"""What a run keeps of its scans for the mesh: a sample of the returns, and `stations.npz`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,16 +10,17 @@ import numpy as np
 from plumbsplat.files import stored_arrays
 from plumbsplat.lidar import Scans
 from plumbsplat.lidar.panorama import locate, range_image, seen_from_centre
-from plumbsplat.lidar.scans import evenly_spread, lengths, whole_scans
+from plumbsplat.lidar.scans import evenly_spread, thinned, whole_scans
 
 _VERSION = 1
 _MOST_STATIONS = 64
+_MOST_RETURNS = 1_000_000
 _ROWS = 90
 
 
 @dataclass(frozen=True, eq=False)
 class Station:
-    """Its domain is the space that its beams crossed, so it carves nothing behind a surface or outside its field."""
+    """A place where the scanner stood. As a view of the Gaussians, it sees only as far as its beams reached."""
 
     position: np.ndarray
     ranges: np.ndarray
@@ -28,11 +29,9 @@ class Station:
     def about(self, origin: np.ndarray) -> Self:
         return replace(self, position=self.position - origin)
 
-    def sees(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """As `Camera.sees`."""
-        offsets = points - self.position.astype(points.dtype)
-        cells = locate(offsets, _ROWS)
-        return np.column_stack(cells), lengths(offsets) < self.ranges[cells]
+    def ranges_towards(self, directions: np.ndarray) -> np.ndarray:
+        """Look up how far its beams reached (...) in directions (..., 3)."""
+        return self.ranges[locate(directions.reshape(-1, 3), _ROWS)].reshape(directions.shape[:-1])
 
 
 def find_stations(scans: Scans) -> tuple[Station, ...]:
@@ -40,6 +39,12 @@ def find_stations(scans: Scans) -> tuple[Station, ...]:
     whole = whole_scans(scans.sweeps) if scans.has_origins else []
     views = (seen_from_centre(whole[index]) for index in evenly_spread(len(whole), most=_MOST_STATIONS))
     return tuple(Station(position, range_image(offsets, _ROWS)) for position, offsets in views)
+
+
+def sample_returns(scans: Scans) -> np.ndarray:
+    """Give (N, 3) the end points of all the beams, or of a random share if they are very many."""
+    sample = thinned(scans.sweeps, most=_MOST_RETURNS, rng=np.random.default_rng(0))
+    return np.concatenate([sweep.points for sweep in sample])
 
 
 def write_stations(path: Path, stations: Sequence[Station]) -> None:

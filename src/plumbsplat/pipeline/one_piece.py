@@ -9,8 +9,7 @@ import numpy as np
 
 from plumbsplat.device import current_device
 from plumbsplat.lidar import Scans
-from plumbsplat.lidar.scans import thinned
-from plumbsplat.mesh.stations import find_stations
+from plumbsplat.mesh.stations import find_stations, sample_returns
 from plumbsplat.pipeline.corrections import describe_corrections
 from plumbsplat.pipeline.inputs import Inputs
 from plumbsplat.pipeline.recipe import Recipe
@@ -23,8 +22,6 @@ from plumbsplat.run_folder import replace_run
 from plumbsplat.scene import Scene
 from plumbsplat.sensors import Lens
 from plumbsplat.train.plan import BYTES_PER_RAY, full_size_minutes, most_rays, shrunk_lens
-
-_STORED_RETURNS = 1_000_000
 
 
 class _Stopped(Exception):
@@ -121,6 +118,5 @@ def _why_shrunk(inputs: Inputs, recipe: Recipe, own: Lens) -> str:
 def _add_scans(scene: Scene, scans: Scans) -> None:
     """Keep with the scene what its mesh and its report need of the scans."""
     scene.stations = find_stations(scans)
-    sample = thinned(scans.sweeps, most=_STORED_RETURNS, rng=np.random.default_rng(0))
-    scene.returns = np.concatenate([sweep.points for sweep in sample])
+    scene.returns = sample_returns(scans)
     scene.metrics["range_noise_cm"] = round(100 * scans.noise, 2)
