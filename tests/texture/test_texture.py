@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 from plumbsplat import Camera, InputError, Mesh, Scene, make_lens
 from plumbsplat.appearance import Appearance
 from plumbsplat.capture import CameraFile
+from plumbsplat.device import use_device
 from plumbsplat.splats import SH_DC, Splats
 from plumbsplat.texture import atlas as atlases
 from plumbsplat.texture import bake_texture
@@ -158,3 +159,13 @@ def test_what_no_camera_saw_keeps_the_meshs_colours():
     shaded = replace(mesh, colours=np.uint8(100 * (mesh.vertices + np.array([6, 1, 0]))))
     points, colours = baked_colours(Scene(scene.splats), shaded)
     np.testing.assert_allclose(255 * colours, 100 * (points + np.array([1, 1, 0])), atol=1)
+
+
+def test_a_gpu_blends_the_views_as_a_cpu_does(gpu_name, monkeypatch):
+    scene, mesh = wall_and_leaf(make_lens("PINHOLE", 60, 72, [22, 22, 30, 36]))
+    drawn = {camera.name: scene.render(camera) for camera in scene.cameras}
+    monkeypatch.setattr(Scene, "render", lambda _, camera: drawn[camera.name])  # the renderer has GPU tests of its own
+    on_cpu = baked_colours(scene, mesh)[1]
+    use_device(gpu_name)
+    np.testing.assert_allclose(baked_colours(scene, mesh)[1], on_cpu, atol=1.01 / 255)
+    assert on_cpu[:, 0].std() > 0.1
