@@ -16,7 +16,7 @@ AXIS_BITS = np.array([sum(1 << 3 * bit + axis for bit in range(DEPTH)) for axis 
 """The bits of a code that hold x, y and z."""
 _HALF = DEPTH // 2
 _SPREAD = np.sum([(np.arange(1 << _HALF) >> bit & 1) << 3 * bit for bit in range(_HALF)], axis=0)
-_GATHERED = np.sum([(np.arange(1 << 15) >> 3 * bit & 1) << bit for bit in range(5)], axis=0, dtype=np.int32)
+_GATHERED = np.sum([(np.arange(1 << 15) >> 3 * bit & 1) << bit for bit in range(5)], axis=0).astype(np.int32)
 
 
 @dataclass(frozen=True)
