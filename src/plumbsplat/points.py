@@ -26,15 +26,16 @@ def one_per_cell(points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def fit_planes(
-    positions: np.ndarray, cloud: np.ndarray, neighbours: int, weights: np.ndarray | None = None
+    positions: np.ndarray, cloud: np.ndarray | KDTree, neighbours: int, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Fit a plane to the points of `cloud` (M, 3), with optional `weights` (M,), nearest each of `positions` (N, 3).
 
     Returns the positions projected onto their planes (N, 3), the planes' unit normals (N, 3), and the neighbours'
     standard deviations (N, 3): first across the plane, then along its two axes.
     """
+    tree, cloud = (cloud, cloud.data) if isinstance(cloud, KDTree) else (KDTree(cloud), cloud)
     ranks = list(range(1, min(neighbours, len(cloud)) + 1))
-    nearest = KDTree(cloud).query(positions, ranks, workers=-1)[1]
+    nearest = tree.query(positions, ranks, workers=-1)[1]
     shares = np.ones((*nearest.shape, 1)) if weights is None else weights[nearest, None]
     shares = shares / shares.sum(axis=1, keepdims=True)
     centres = np.sum(shares * cloud[nearest], axis=1)

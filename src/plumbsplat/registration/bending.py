@@ -47,18 +47,19 @@ def bend(
     )
     gradient = sum(jacobian.T @ residuals for jacobian, residuals in terms)
     factors = splu(hessian.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    return _moved(trajectory, knots, places, -factors.solve(gradient).reshape(-1, 6))
+    return moved(trajectory, knots, places, -factors.solve(gradient).reshape(-1, 6))
 
 
-def _blend(knots: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def blend(knots: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the two knots (N, 2) round each time, and their shares (N, 2)."""
     position = np.interp(times, knots, np.arange(len(knots)))
     before = np.minimum(position.astype(int), len(knots) - 2)
     return before[:, None] + [0, 1], np.column_stack([before + 1 - position, position - before])
 
 
-def _moved(trajectory: Trajectory, knots: np.ndarray, places: np.ndarray, motions: np.ndarray) -> Trajectory:
-    which, shares = _blend(knots, trajectory.times)
+def moved(trajectory: Trajectory, knots: np.ndarray, places: np.ndarray, motions: np.ndarray) -> Trajectory:
+    """Apply the motions (K, 6) of the knots (K,), which turn about their `places` (K, 3)."""
+    which, shares = blend(knots, trajectory.times)
     arms = trajectory.positions[:, None] - places[which]
     turned = np.vecdot(Rotation.from_rotvec(motions[:, :3]).as_matrix()[which], arms[:, :, None])
     positions = trajectory.positions + np.sum(shares[..., None] * (turned - arms + motions[which, 3:]), axis=1)
@@ -68,7 +69,7 @@ def _moved(trajectory: Trajectory, knots: np.ndarray, places: np.ndarray, motion
 
 def _gap_terms(matches: Matches, times: np.ndarray, slack: np.ndarray, knots: np.ndarray, places: np.ndarray) -> Terms:
     (first, first_shares), (second, second_shares) = (
-        _blend(knots, times[rows]) for rows in (matches.first, matches.second)
+        blend(knots, times[rows]) for rows in (matches.first, matches.second)
     )
     which, shares = np.hstack([first, second]), np.hstack([first_shares, -second_shares])
     deviations = np.hypot(matches.deviations, slack / OUTLYING)

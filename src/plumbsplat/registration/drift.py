@@ -90,6 +90,14 @@ def find_drift(scans: Sequence[TimedScan], given: Trajectory) -> Drift | None:
     return Drift(given, corrected, before, after)
 
 
+def improved(scans: Sequence[TimedScan], odometry: Trajectory) -> Trajectory:
+    """Refine a trajectory that nobody vouches for, however little that changes, if more of the surface then agrees."""
+    refined = refine_trajectory(scans, odometry)
+    if refined and agreement(refined.patches, refined.trajectory) > agreement(refined.patches, odometry):
+        return refined.trajectory
+    return odometry
+
+
 def _disagreement(patches: Patches, trajectory: Trajectory, matches: Matches) -> float:
     """Return the root mean square gap of the worst pairs of scans, between the patches that were found to meet."""
     meet = np.abs(matches.gaps) < OUTLYING * matches.deviations

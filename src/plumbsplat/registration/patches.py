@@ -12,7 +12,7 @@ from plumbsplat.lidar.scans import lengths
 from plumbsplat.points import one_per_cell, random_subset
 
 _MOST_RETURNS = 30_000  # of a scan that are looked at
-_MIN_RANGE = 0.5  # metres; nearer returns may be of the rig or of whoever carries it
+MIN_RANGE = 0.5  # metres; nearer returns may be of the rig or of whoever carries it
 _CELL_SHARE, _MIN_CELL = 0.025, 0.05  # of the range, and metres: thinned so, a patch spans several of a LiDAR's rings
 _RETURNS_PER_PATCH = 20
 _RETURNS_PER_SEED, _MOST_SEEDS = 6, 700
@@ -31,13 +31,15 @@ class TimedScan(NamedTuple):
     def middle(self) -> float:
         return float(self.times.min() + self.times.max()) / 2
 
+    def take(self, rows: np.ndarray) -> "TimedScan":
+        """Select returns by their indices (R,). Each gets a time of its own."""
+        return TimedScan(self.points[rows], np.broadcast_to(self.times, len(self.points))[rows])
+
     def thinned(self) -> "TimedScan":
-        """Keep only what patches are made from: an even spread of returns in float32, each with a time."""
-        rows = random_subset(np.arange(len(self.points)), _MOST_RETURNS)
-        rows = rows[lengths(self.points[rows]) > _MIN_RANGE]
-        points = self.points[rows]
-        rows = rows[one_per_cell(points, np.maximum(_CELL_SHARE * lengths(points), _MIN_CELL))]
-        return TimedScan(self.points[rows].astype(np.float32), np.broadcast_to(self.times, len(self.points))[rows])
+        """Keep only what patches are made from, which is an even spread of the returns."""
+        some = self.take(random_subset(np.flatnonzero(lengths(self.points) > MIN_RANGE), _MOST_RETURNS))
+        points, times = some.take(one_per_cell(some.points, np.maximum(_CELL_SHARE * lengths(some.points), _MIN_CELL)))
+        return TimedScan(points.astype(np.float32), times)
 
 
 @dataclass(frozen=True, eq=False)

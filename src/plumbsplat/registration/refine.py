@@ -30,11 +30,15 @@ class Refined(NamedTuple):
     matches: Matches
 
 
+def motion_along(poses: np.ndarray) -> np.ndarray:
+    """Return the metres plus the radians (N,) by which a sensor has moved since the first of its poses (N, 4, 4)."""
+    turns = Rotation.from_matrix(poses[:-1, :3, :3].mT @ poses[1:, :3, :3]).magnitude() if len(poses) > 1 else []
+    return travelled(poses[:, :3, 3]) + np.append(0, np.cumsum(turns))
+
+
 def key_scans(times: np.ndarray, trajectory: Trajectory) -> np.ndarray:
     """Choose, by their rising indices, the scans to compare among those at `times` (S,). They are spread by motion."""
-    poses = trajectory.at(times)
-    turns = Rotation.from_matrix(poses[:-1, :3, :3].mT @ poses[1:, :3, :3]).magnitude() if len(times) > 1 else []
-    motion = travelled(poses[:, :3, 3]) + np.append(0, np.cumsum(turns))
+    motion = motion_along(trajectory.at(times))
     return np.unique(motion // max(_MIN_SPACING, motion[-1] / _MOST_SCANS), return_index=True)[1]
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
 
 from plumbsplat.capture import Capture, Photo
 from plumbsplat.capture.capture import by_camera
@@ -14,6 +13,7 @@ from plumbsplat.lidar import Trajectory
 from plumbsplat.lidar.scans import evenly_spread, lengths
 from plumbsplat.registration.drift import Drift
 from plumbsplat.sensors import Camera
+from plumbsplat.sensors.twists import usual_pose
 
 _MAX_STRAY = 0.3  # metres and radians, by which a camera that rides strays from its usual place, as with a late clock
 _SAME_STRAY = 1e-6  # a lone photo fits either trajectory, and is taken to ride
@@ -90,18 +90,12 @@ class _Path:
         camera_from_lidar = mountings[self._tree.query(_keys(tried), eps=0.1)[0].mean(axis=1).argmin()]
         for _ in range(_REFITS):
             times = self._times[self._tree.query(_keys(poses @ camera_from_lidar))[1]]
-            camera_from_lidar = _usual(np.linalg.solve(poses, self._trajectory.at(times)))
+            camera_from_lidar = usual_pose(np.linalg.solve(poses, self._trajectory.at(times)))
         return times, self._stray(poses, times)
 
     def _stray(self, poses: np.ndarray, times: np.ndarray) -> float:
         mountings = np.linalg.solve(poses, self._trajectory.at(times))
-        return float(np.median(lengths(_keys(mountings) - _keys(_usual(mountings)))))
-
-
-def _usual(poses: np.ndarray) -> np.ndarray:
-    usual = np.median(poses, axis=0)
-    usual[:3, :3] = Rotation.from_matrix(poses[:, :3, :3]).mean().as_matrix()
-    return usual
+        return float(np.median(lengths(_keys(mountings) - _keys(usual_pose(mountings)))))
 
 
 def _keys(poses: np.ndarray) -> np.ndarray:

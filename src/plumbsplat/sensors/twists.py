@@ -24,3 +24,10 @@ def carried(mountings: np.ndarray) -> np.ndarray:
     maps[:, :3, :3] = maps[:, 3:, 3:] = back
     maps[:, 3:, :3] = back @ np.cross(np.eye(3), mountings[:, None, :3, 3]).mT
     return maps
+
+
+def usual_pose(poses: np.ndarray) -> np.ndarray:
+    """Return the pose (4, 4) with the median place and the mean attitude of some poses (N, 4, 4)."""
+    usual = np.median(poses, axis=0)
+    usual[:3, :3] = Rotation.from_matrix(poses[:, :3, :3]).mean().as_matrix()
+    return usual

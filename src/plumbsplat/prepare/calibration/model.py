@@ -47,9 +47,13 @@ class Calibration:
     Attributes:
         notes: Sentences for the user about what was approximated.
         bag_time_shift: Seconds to add to the cameras' stamps in a bag, but not to the names of logged images.
+        readout: Seconds from a rolling shutter's first row to its last.
+        is_own: Whether plumbsplat made it, from a walk whose clock says nothing of the next one's.
     """
 
     cameras: tuple[CalibratedCamera, ...] = ()
     links: tuple[Link, ...] = ()
     notes: tuple[str, ...] = ()
     bag_time_shift: float = 0.0
+    readout: float = 0.0
+    is_own: bool = False

@@ -19,6 +19,7 @@ from plumbsplat.prepare.calibration.kalibr import camera_names, read_kalibr
 from plumbsplat.prepare.calibration.metacam import read_metacam
 from plumbsplat.prepare.calibration.model import Calibration, Link
 from plumbsplat.prepare.calibration.ocamcalib import read_ocamcalib
+from plumbsplat.prepare.calibration.own import OWN_KEY, read_own
 from plumbsplat.prepare.calibration.ros import read_ros
 from plumbsplat.prepare.calibration.spires import read_spires
 
@@ -71,7 +72,8 @@ def read_calibrations(paths: Sequence[Path]) -> Calibration:
         raise InputError(f"{paths[-1]}: there is a second calibration of {name}; give one for each camera")
     links = tuple(link for part in parts for link in part.links)
     notes = tuple(note for part in parts for note in part.notes)
-    return Calibration(cameras, links, notes, max((part.bag_time_shift for part in parts), key=abs))
+    shift, readout = (max((getattr(part, name) for part in parts), key=abs) for name in ("bag_time_shift", "readout"))
+    return Calibration(cameras, links, notes, shift, readout, all(part.is_own for part in parts))
 
 
 def _renamed(calibration: Calibration, name: str) -> Calibration:
@@ -125,6 +127,8 @@ def _read(text: str) -> Calibration:
     else:  # OpenCV's first line is not YAML, and nor are tabs
         document = yaml.load(re.sub(r"(?m)^[ \t]*%YAML.*", "", text).expandtabs(2), _Loader)
     if isinstance(document, dict):
+        if OWN_KEY in document:
+            return read_own(document)
         if "value0" in document:
             return read_basalt(document)
         if "sensor" in document:

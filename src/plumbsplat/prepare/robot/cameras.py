@@ -138,7 +138,7 @@ def _cameras_in_bag(
     if not described:
         raise InputError(
             f"nothing says what lenses took the recording's images ({listed(streams)}); give --calibration with a "
-            f"file from {FORMATS}"
+            f"file from {FORMATS}, or give the pictures and the scans as separate sources, to have them calibrated"
         )
     if not wanted:
         described = _distinct(recording, infos, described)

@@ -9,12 +9,15 @@ import numpy as np
 
 from plumbsplat.errors import InputError
 from plumbsplat.prepare.calibration import Calibration, read_calibrations
+from plumbsplat.prepare.robot.cameras import find_cameras
 from plumbsplat.prepare.robot.motion import Keyframes, find_up
+from plumbsplat.prepare.robot.odometry import imu_readings
 from plumbsplat.prepare.robot.options import Robot
 from plumbsplat.prepare.robot.points import triangulate
 from plumbsplat.prepare.robot.posing import ModelPoses, MountedPoses
 from plumbsplat.prepare.robot.recording import DamagedImageError, Recording, Stream, listed
 from plumbsplat.prepare.robot.rig import Rig, find_rig
+from plumbsplat.prepare.robot.sensors import Sensors
 from plumbsplat.prepare.robot.sources import is_spires, open_recording, with_layout
 from plumbsplat.prepare.robot.writer import CaptureWriter
 from plumbsplat.progress import Reporter
@@ -35,7 +38,7 @@ def prepare_robot(sources: Sequence[Path], out: Path, robot: Robot, *, report: R
     """Write a capture, in the frame of the poses, into the empty folder `out`."""
     robot = with_layout(robot, sources)
     spires = any(map(is_spires, sources))
-    calibration = _read_calibration(robot, report)
+    calibration = announce_calibration(robot, report)
     model = ModelPoses(Path(robot.model)) if robot.model else None
     if model and not calibration:
         calibration = Calibration(tuple(model.own_cameras()))
@@ -43,14 +46,13 @@ def prepare_robot(sources: Sequence[Path], out: Path, robot: Robot, *, report: R
         recording = open_recording(sources, robot, stack)
         for phrase in recording.unread:
             report.say(f"Not read: {phrase}.")
-        rig = find_rig(recording, calibration, robot, spires=spires, report=report)
+        cameras = find_cameras(recording, calibration, robot.cameras, report)
+        rig = find_rig(recording, Sensors(recording, cameras, calibration, robot, spires=spires), robot, report)
         keyframes = Keyframes(rig.tracking, robot.spacing)
         if model:
             model.align_to(rig, report)
         writer = CaptureWriter(out, rig)
-        outcomes = _copy(recording, rig, keyframes, model or MountedPoses(rig, keyframes), writer, report)
-        for stream, outcome in outcomes.items():
-            _report_outcome(stream, outcome, recording.count([stream]), rig, report)
+        copy_messages(recording, rig, keyframes, model or MountedPoses(rig, keyframes), writer, report)
         if not writer.cameras:
             raise InputError(
                 f"none of the model's photos is in {listed(list(rig.cameras))}; give the photos that it poses"
@@ -61,12 +63,14 @@ def prepare_robot(sources: Sequence[Path], out: Path, robot: Robot, *, report: R
             )
         for note in writer.photos.finish():
             report.say(note)
-        up = np.array([0.0, 0, 1]) if spires and rig.body == "base" else _up(recording, rig, report)
+        up = np.array([0.0, 0, 1]) if spires and rig.body == "base" else imu_up(recording, rig, report)
     points = model.points if model else np.zeros((0, 3))
-    writer.finish(points if len(points) else triangulate(out, list(writer.cameras.values()), report), up)
+    points = points if len(points) else triangulate(out, list(writer.cameras.values()), report)
+    writer.finish(points, up, readout=calibration.readout if calibration else 0.0)
 
 
-def _read_calibration(robot: Robot, report: Reporter) -> Calibration | None:
+def announce_calibration(robot: Robot, report: Reporter) -> Calibration | None:
+    """Read the calibration files, if there are any, and say what they hold."""
     if not robot.calibrations:
         return None
     calibration = read_calibrations(robot.calibrations)
@@ -80,14 +84,14 @@ def _read_calibration(robot: Robot, report: Reporter) -> Calibration | None:
     return calibration
 
 
-def _copy(
+def copy_messages(
     recording: Recording,
     rig: Rig,
     keyframes: Keyframes,
     poses: MountedPoses | ModelPoses,
     writer: CaptureWriter,
     report: Reporter,
-) -> dict[Stream, _Outcome]:
+) -> None:
     """Write the photos and scans that are kept. A damaged image leaves its place to the next one."""
     streams = [*rig.cameras, *([rig.lidar.stream] if rig.lidar else [])]
     outcomes = {stream: _Outcome() for stream in streams}
@@ -112,7 +116,8 @@ def _copy(
                 scanned.add(interval)
                 outcome.kept += 1
             advance(done / total)
-    return outcomes
+    for stream, outcome in outcomes.items():
+        _report_outcome(stream, outcome, recording.count([stream]), rig, report)
 
 
 def _report_outcome(stream: Stream, outcome: _Outcome, count: int, rig: Rig, report: Reporter) -> None:
@@ -140,13 +145,14 @@ def _report_outcome(stream: Stream, outcome: _Outcome, count: int, rig: Rig, rep
     report.say(f"{line}.")
 
 
-def _up(recording: Recording, rig: Rig, report: Reporter) -> np.ndarray | None:
+def imu_up(recording: Recording, rig: Rig, report: Reporter) -> np.ndarray | None:
+    """Return the unit vector against gravity, or say why it is unknown."""
     mounting = rig.frames.find(rig.body, "imu")
     if rig.imu is None or mounting is None:
         report.say(f"Up is unknown, since {'the IMU has no mounting' if rig.imu else 'there is no IMU topic'}.")
         return None
-    readings = np.array([[message.time, *message.load()] for message in recording.messages([rig.imu])])
-    up = find_up(rig.trajectory.mounted(mounting), readings[:, 0], readings[:, 1:])
+    readings = imu_readings(recording, rig.imu)
+    up = find_up(rig.trajectory.mounted(mounting), readings[:, 0], readings[:, 1:4])
     if up is None:
         report.say(f"Up is unknown, since {rig.imu.name} shows no steady gravity; check its mounting and its clock.")
     else:

@@ -39,8 +39,8 @@ def _pose_with_covariance(message: Any) -> tuple[Transform, float]:
     return _stamped(message.header, child, pose.position, pose.orientation), float(message.pose.covariance[0])
 
 
-def _acceleration(message: Any) -> list[float]:
-    return [getattr(message.linear_acceleration, axis) for axis in "xyz"]
+def _imu(message: Any) -> list[float]:
+    return [getattr(each, axis) for each in (message.linear_acceleration, message.angular_velocity) for axis in "xyz"]
 
 
 def _cloud(message: Any) -> Cloud:
@@ -83,7 +83,7 @@ DECODERS: dict[str, tuple[Kind, Callable[[Any], Any]]] = {
     "sensor_msgs/msg/CompressedImage": ("image", decode_compressed_image),
     "sensor_msgs/msg/CameraInfo": ("camera_info", _camera_info),
     "sensor_msgs/msg/PointCloud2": ("cloud", _cloud),
-    "sensor_msgs/msg/Imu": ("imu", _acceleration),
+    "sensor_msgs/msg/Imu": ("imu", _imu),
     "nav_msgs/msg/Odometry": ("pose", _pose_with_covariance),
     "geometry_msgs/msg/PoseStamped": ("pose", _pose),
     "geometry_msgs/msg/PoseWithCovarianceStamped": ("pose", _pose_with_covariance),

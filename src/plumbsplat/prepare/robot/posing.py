@@ -29,7 +29,7 @@ class MountedPoses:
         cameras = [camera.calibrated for camera in rig.cameras.values()]
         self._mountings = {camera.name: rig.frames.between(rig.body, camera.name) for camera in cameras}
         # One shift for all cameras puts photos that were taken together in the same interval.
-        self._shift = float(np.mean([camera.time_shift for camera in cameras]))
+        self._shift = float(np.mean([camera.time_shift for camera in cameras] or 0))
         self._kept: set[tuple[str, float]] = set()
 
     def camera(self, camera: CalibratedCamera, stamp: float) -> Camera | None:

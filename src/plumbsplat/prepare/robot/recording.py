@@ -55,7 +55,7 @@ class Message:
     """A message whose header has been read.
 
     `load` decodes the rest by the stream's kind: an `ImageFile` or a `RawImage`, a `Cloud`, a `Transform` with the
-    variance of its x, an acceleration, a list of `Transform`s, or a `CameraInfo`.
+    variance of its x, an acceleration and a turning rate, a list of `Transform`s, or a `CameraInfo`.
     """
 
     stream: Stream

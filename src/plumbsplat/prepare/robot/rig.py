@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from plumbsplat.errors import InputError
 from plumbsplat.lidar import Trajectory
-from plumbsplat.prepare.calibration import Calibration
 from plumbsplat.prepare.robot.cameras import RigCamera
 from plumbsplat.prepare.robot.clouds import CloudStream, check_moved, looks_registered
 from plumbsplat.prepare.robot.frames import Frames
-from plumbsplat.prepare.robot.odometry import scan_poses
+from plumbsplat.prepare.robot.lidar_path import LidarPath, follow_lidar, scan_loader
+from plumbsplat.prepare.robot.odometry import read_gyro, scan_poses
 from plumbsplat.prepare.robot.options import Robot
 from plumbsplat.prepare.robot.poses import given_poses
 from plumbsplat.prepare.robot.recording import Kind, Recording, Stream, listed
@@ -20,26 +22,22 @@ from plumbsplat.progress import Reporter
 
 @dataclass(frozen=True, eq=False)
 class Rig:
-    """The sensors that are used, and the poses of the frame `body` in the frame `world`, which may be unnamed."""
+    """The sensors that are used, and the poses of the frame `body`."""
 
     cameras: dict[Stream, RigCamera]
     lidar: CloudStream | None
     imu: Stream | None
     frames: Frames
     body: str
-    world: str
     tracking: Tracking
+    """The times at which the poses are known."""
+    trajectory: Trajectory
+    """The poses, once the scans have corrected them."""
+    path: LidarPath | None
 
-    @property
-    def trajectory(self) -> Trajectory:
-        return self.tracking.trajectory
 
-
-def find_rig(
-    recording: Recording, calibration: Calibration | None, robot: Robot, *, spires: bool, report: Reporter
-) -> Rig:
+def find_rig(recording: Recording, sensors: Sensors, robot: Robot, report: Reporter) -> Rig:
     """Choose the streams and link their frames. Whatever the user must answer is asked before KISS-ICP's slow work."""
-    sensors = Sensors(recording, calibration, robot, spires=spires, report=report)
     poses = given_poses(recording, robot, sensors)
     world = poses.world if poses else ""
     lidar = sensors.lidar(world)
@@ -54,11 +52,12 @@ def find_rig(
                 "alone give just their folder"
             )
         body = lidar.cloud_frame
-        tracking = Tracking(scan_poses(recording, lidar.stream, is_raw=lidar.state == "raw", report=report))
+        gyro = read_gyro(recording, sensors.imu, frames.find(body, "imu")) if sensors.imu else None
+        tracking, trajectory = scan_poses(recording, lidar, gyro, report)
         if not robot.clouds:
             check_moved(lidar, tracking)
     else:
-        tracking = poses.tracking
+        tracking, trajectory = poses.tracking, poses.tracking.trajectory
         in_world = f" in {world}" if world else ""
         report.say(f"Poses: {len(tracking.trajectory.times):,} of {body}{in_world}, from {poses.source}.")
         if lidar and lidar.state != "registered" and not robot.clouds:
@@ -70,7 +69,16 @@ def find_rig(
     for note in tracking.notes:
         report.say(note)
     _report_unused(recording, sensors, lidar, poses, report)
-    return Rig({camera.stream: camera for camera in sensors.cameras}, lidar, sensors.imu, frames, body, world, tracking)
+    path = None
+    if lidar:
+        body_from_lidar = frames.between(body, "lidar")
+        given = trajectory.mounted(body_from_lidar)
+        loader = scan_loader(lidar, frames, world, given)
+        path = follow_lidar(recording, lidar, loader, tracking, given, is_own=poses is None, report=report)
+        if path.trajectory is not given:
+            trajectory = path.trajectory.mounted(np.linalg.inv(body_from_lidar))
+    cameras = {camera.stream: camera for camera in sensors.cameras}
+    return Rig(cameras, lidar, sensors.imu, frames, body, tracking, trajectory, path)
 
 
 def _check_timed(recording: Recording, streams: Sequence[Stream]) -> None:

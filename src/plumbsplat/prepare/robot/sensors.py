@@ -1,11 +1,12 @@
 """A recording's sensors, and the links from each to the frame that is posed."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from plumbsplat.errors import InputError
 from plumbsplat.prepare.calibration import Calibration, Link
-from plumbsplat.prepare.robot.cameras import find_cameras
+from plumbsplat.prepare.robot.cameras import RigCamera
 from plumbsplat.prepare.robot.choice import choose, choose_lidar
 from plumbsplat.prepare.robot.clouds import CloudStream, describe_lidar
 from plumbsplat.prepare.robot.frames import Frames
@@ -13,7 +14,6 @@ from plumbsplat.prepare.robot.options import Robot
 from plumbsplat.prepare.robot.recording import Recording
 from plumbsplat.prepare.robot.tf import TfTree
 from plumbsplat.prepare.robot.tracking import Tracking
-from plumbsplat.progress import Reporter
 
 
 class GivenPoses(NamedTuple):
@@ -29,11 +29,17 @@ class Sensors:
     """A recording's sensors. Which clouds to use, and which frame is whose, depend on the poses' world frame."""
 
     def __init__(
-        self, recording: Recording, calibration: Calibration | None, robot: Robot, *, spires: bool, report: Reporter
+        self,
+        recording: Recording,
+        cameras: Sequence[RigCamera],
+        calibration: Calibration | None,
+        robot: Robot,
+        *,
+        spires: bool,
     ) -> None:
         self._recording, self._robot, self._spires = recording, robot, spires
         self._calibration = calibration or Calibration()
-        self.cameras = find_cameras(recording, calibration, robot.cameras, report)
+        self.cameras = cameras
         self.imu = choose(recording.streams("imu"), robot.imu, "--imu")
         self.tf = TfTree(recording)
 

@@ -10,11 +10,10 @@ import numpy as np
 
 from plumbsplat.capture import CameraFile, write_colmap
 from plumbsplat.lidar.trajectory import write_trajectory
-from plumbsplat.prepare.robot.clouds import CloudStream
 from plumbsplat.prepare.robot.photos import PhotoWriter
 from plumbsplat.prepare.robot.recording import Message
 from plumbsplat.prepare.robot.rig import Rig
-from plumbsplat.prepare.robot.scans import load_scan, write_scan
+from plumbsplat.prepare.robot.scans import write_scan
 from plumbsplat.sensors import Camera
 from plumbsplat.sensors.models import NOT_IN_COLMAP
 from plumbsplat.splats.ply import write_points
@@ -29,8 +28,6 @@ class CaptureWriter:
         self._folder, self._rig = folder, rig
         self._digits = len(f"{rig.trajectory.times[-1]:.6f}")
         self._rig_frame_times: list[float] = []
-        body_from_lidar = rig.frames.between(rig.body, "lidar") if rig.lidar else np.eye(4)
-        self._lidar_trajectory = rig.trajectory.mounted(body_from_lidar)
         self._has_scans = False
         self.photos = PhotoWriter(folder)
         self.cameras: dict[str, Camera] = {}
@@ -43,20 +40,16 @@ class CaptureWriter:
 
     def add_scan(self, message: Message) -> bool:
         """Write a scan in the LiDAR's frame, and return whether it held any returns."""
-        lidar = self._rig.lidar
-        assert lidar is not None
-        points, times = load_scan(message, is_raw=lidar.state == "raw")
+        assert self._rig.path is not None
+        points, times = self._rig.path.loader.load(message)
         if not len(points):
             return False
         stem = self._stem(message.time)
-        if lidar.cloud_frame != "lidar":
-            cloud_from_lidar = self._cloud_from_lidar(lidar, float(stem))
-            points = (points - cloud_from_lidar[:3, 3]) @ cloud_from_lidar[:3, :3]
         write_scan(self._folder / f"lidar/{stem}.pcd", points, times - float(stem))
         self._has_scans = True
         return True
 
-    def finish(self, points: np.ndarray, up: np.ndarray | None) -> None:
+    def finish(self, points: np.ndarray, up: np.ndarray | None, *, readout: float = 0.0) -> None:
         """Write the cameras, the sparse points (N, 3), the LiDAR's trajectory and `capture.json`."""
         cameras = tuple(self.cameras[name] for name in sorted(self.cameras))
         if any(camera.lens.model in NOT_IN_COLMAP for camera in cameras):
@@ -65,19 +58,11 @@ class CaptureWriter:
                 write_points(self._folder / "points.ply", points, points.mean(axis=0).round())
         else:
             write_colmap(self._folder / "sparse/0", cameras, points, np.full(points.shape, 128))
-        if self._has_scans:
-            write_trajectory(self._folder / "lidar/trajectory.txt", self._lidar_trajectory)
+        if self._has_scans and self._rig.path:
+            write_trajectory(self._folder / "lidar/trajectory.txt", self._rig.path.trajectory)
         description = {"version": 1, "units": "metres", "up": None if up is None else up.tolist()}
+        description |= {"readout": round(readout, 5)} if readout else {}
         (self._folder / "capture.json").write_text(json.dumps(description) + "\n", encoding="utf-8")
-
-    def _cloud_from_lidar(self, lidar: CloudStream, time: float) -> np.ndarray:
-        rig = self._rig
-        if lidar.state != "registered":
-            return rig.frames.between(lidar.cloud_frame, "lidar")
-        world_from_lidar = self._lidar_trajectory.at([time])[0]
-        if lidar.cloud_frame and rig.world:
-            return rig.frames.between(lidar.cloud_frame, rig.world) @ world_from_lidar
-        return world_from_lidar
 
     def _stem(self, time: float) -> str:
         return f"{time:0{self._digits}.6f}"
