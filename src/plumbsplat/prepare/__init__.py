@@ -9,6 +9,7 @@ from plumbsplat.errors import InputError
 from plumbsplat.prepare.pictures import prepare_pictures
 from plumbsplat.prepare.robot import Robot, is_recording, prepare_robot
 from plumbsplat.prepare.staging import staged
+from plumbsplat.prepare.walk import prepare_walk, uncalibrated_walk
 from plumbsplat.progress import Reporter
 
 __all__ = ["Robot", "prepare"]
@@ -27,6 +28,7 @@ def prepare(
 
     Bags, folders with scans, and anything given with `robot` are a robot's recording. Other sources are photos or
     video, which `prepare_pictures` poses, with the further options in `pictures`. E57 files bring their own poses.
+    Photos or video together with a LiDAR's recording, and no calibration, are calibrated against each other.
     """
     paths = [Path(source) for source in ([sources] if isinstance(sources, str | Path) else sources)]
     if not paths:
@@ -38,6 +40,8 @@ def prepare(
     with staged(Path(out), inputs, overwrite=overwrite) as folder:
         if robot is None and not pictures and all(path.suffix.lower() == ".e57" for path in paths):
             report.say(unpack_e57(paths, folder))
+        elif walk := uncalibrated_walk(paths, robot or Robot()):
+            prepare_walk(walk, folder, report=report, **pictures)
         elif robot is None and not any(map(is_recording, paths)):
             prepare_pictures(paths, folder, report=report, **pictures)
         elif pictures:

@@ -11,9 +11,10 @@ from PIL import Image
 from plumbsplat.capture import read_cameras
 from plumbsplat.errors import InputError
 from plumbsplat.files import RECORD, Destination, Kind, files_under
+from plumbsplat.prepare.calibration.own import OWN_FILE
 
 _POSES = "sparse", "cameras.json", "transforms.json"
-_PARTS = "images", "masks", "lidar", "points.ply", "capture.json", *_POSES
+_PARTS = "images", "masks", "lidar", "points.ply", "capture.json", OWN_FILE, *_POSES
 """Any file of the user's under these names would become part of the new capture, or be hidden by it."""
 _TIME = r"\d+\.\d{6}"
 

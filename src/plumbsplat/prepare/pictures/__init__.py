@@ -9,6 +9,7 @@ import pycolmap
 from PIL import Image
 
 from plumbsplat.capture import load_capture
+from plumbsplat.capture.timing import photo_times
 from plumbsplat.errors import InputError
 from plumbsplat.prepare.pictures.carried import mask_carried
 from plumbsplat.prepare.pictures.posing import pose
@@ -27,11 +28,12 @@ def prepare_pictures(
     frames: int | None = None,
     lens: str = "auto",
     mask: bool = True,
+    timed: bool = False,
 ) -> None:
     """Write a capture into the empty folder `out`.
 
     `frames` is the most to take from a video. `lens` is "auto", "fisheye", "pinhole" or "panorama". With `mask`, what
-    moves with the camera is masked.
+    moves with the camera is masked. If they must be `timed`, pictures with no times are refused before the slow work.
     """
     if lens not in ("auto", *KINDS):
         raise InputError(f"--lens {lens} is not a kind of lens; give one of auto, {', '.join(KINDS)}")
@@ -39,6 +41,11 @@ def prepare_pictures(
         raise InputError(f"--frames {frames} is too few to pose; give {MIN_PICTURES} or more")
     try:
         gathered = gather(sources, out, frames=frames, report=report)
+        if timed and None in gathered.times.values() and None in photo_times({}, list(gathered.times)):
+            raise InputError(
+                f"{sources[0]}: to be matched with the LiDAR's motion, pictures need times on one clock; give one "
+                "video, or name each photo by its seconds, like 17.25.jpg"
+            )
         tracks = find_tracks(out, gathered, lens)
         if max(len(track.names) for track in tracks) < MIN_PICTURES:
             raise InputError(
