@@ -12,7 +12,7 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 from plumbsplat import Camera, InputError, Mesh, Scene, make_lens
-from plumbsplat.appearance import Appearance
+from plumbsplat.appearance import Appearance, Sensor
 from plumbsplat.capture import CameraFile
 from plumbsplat.device import use_device
 from plumbsplat.splats import SH_DC, Splats
@@ -139,6 +139,16 @@ def test_a_wall_gets_neither_the_leaf_nor_the_exposures_nor_seams(lens):
     points, colours = baked_colours(scene, apart)
     errors = np.abs(colours - pattern(points))
     assert errors.max() < 0.05 and errors.mean() < 0.012
+
+
+def test_the_texture_has_the_tones_that_the_camera_records():
+    scene, mesh = wall_and_leaf(lens := make_lens("PINHOLE", 200, 240, [75, 75, 100, 120]))
+    sensor = Sensor(lens, lens, response=np.outer([-1, 0, 1], [0.3, 0, 0.5, 0]))
+    scene.appearance = Appearance(sensors=(sensor,))
+    points, colours = baked_colours(scene, mesh)
+    is_clear = np.abs(points[:, :2]).max(axis=1) > 0.3
+    photo = bilinear(scene.render(scene.cameras[1]).colour, scene.cameras[1].sees(points + ORIGIN)[0] - 0.5)
+    assert np.abs(colours - photo)[is_clear].mean() < 0.01 < np.abs(colours - pattern(points)).mean() / 5
 
 
 def test_one_distant_vertex_costs_the_texture_nothing():

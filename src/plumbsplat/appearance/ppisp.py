@@ -48,6 +48,11 @@ def response_hinges(parameters: np.ndarray) -> np.ndarray:
     return np.where(centre >= _KNOTS, low, high) ** gamma @ _HINGES_FROM_CURVE
 
 
+def respond(parameters: np.ndarray, light: np.ndarray) -> np.ndarray:
+    """The values (..., N) that curves (..., 4) record for the light (N,)."""
+    return response_hinges(parameters) @ np.maximum(light - _KNOTS[:-1, None], 0)
+
+
 def _above(floor: float, raw: np.ndarray) -> np.ndarray:
     """A softplus that is 1 at zero."""
     return floor + np.logaddexp(0, raw + np.log(np.expm1(1 - floor)))

@@ -7,6 +7,8 @@ import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
+from plumbsplat.appearance import Appearance
+from plumbsplat.appearance.ppisp import respond
 from plumbsplat.lidar.scans import lengths
 from plumbsplat.mesh import Mesh
 from plumbsplat.scene import Scene
@@ -71,7 +73,8 @@ def bake_texture(scene: Scene, mesh: Mesh) -> Texture:
     unseen = np.flatnonzero(seen < 1)
     plain = _vertex_colours(mesh, triangles, faces[unseen], points[unseen]) / 255
     colours[unseen] = plain + seen[unseen, None] * (colours[unseen] - plain)
-    return _with_coordinates(_picture(atlas.shape, texels, to_bytes(255 * colours)), atlas, mesh)
+    picture = _picture(atlas.shape, texels, to_bytes(255 * colours)).point(_tones(scene.appearance))
+    return _with_coordinates(np.asarray(picture), atlas, mesh)
 
 
 def _distinct(cameras: Sequence[Camera], surface: np.ndarray) -> list[Camera]:
@@ -104,7 +107,7 @@ def _vertex_colours(mesh: Mesh, triangles: Triangles, faces: np.ndarray, points:
     return np.einsum("nk,nkc->nc", shares / shares.sum(axis=1, keepdims=True), mesh.colours[mesh.faces[faces]])
 
 
-def _picture(shape: tuple[int, int], texels: np.ndarray, colours: np.ndarray) -> np.ndarray:
+def _picture(shape: tuple[int, int], texels: np.ndarray, colours: np.ndarray) -> Image.Image:
     """Draw the texels. Each gap takes the mean colour of the smallest square round it, which mipmaps then repeat."""
     rgba = np.zeros((*shape, 4), np.uint8)
     rgba.view(np.uint32).ravel()[texels] = np.pad(colours, ((0, 0), (0, 1)), constant_values=255).view(np.uint32)[:, 0]
@@ -118,7 +121,13 @@ def _picture(shape: tuple[int, int], texels: np.ndarray, colours: np.ndarray) ->
             (0, 0, *level.size)
         )
         filled.paste(level, mask=level)
-    return np.asarray(filled.convert("RGB"))
+    return filled.convert("RGB")
+
+
+def _tones(appearance: Appearance) -> list[int]:
+    """Tabulate the cameras' mean response curve for each channel, so that the texture has the photos' contrast."""
+    responses = [sensor.response for sensor in appearance.sensors] or [np.zeros((3, 4))]
+    return to_bytes(255 * respond(np.array(responses), np.linspace(0, 1, 256)).mean(axis=0)).ravel().tolist()
 
 
 def _with_coordinates(picture: np.ndarray, atlas: Atlas, mesh: Mesh) -> Texture:
