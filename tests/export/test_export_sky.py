@@ -88,6 +88,8 @@ def test_a_round_room_is_no_sky(outdoors):
     furnished = Splats.joined([walls, scene.splats])
     assert split_shell(walls)[1] is None and split_shell(furnished)[1] is None
     assert shows_sky(scene) and not shows_sky(replace(scene, splats=furnished))
+    behind = directions @ scene.cameras[0].rotation[:, 2] < -0.95
+    assert shows_sky(replace(scene, splats=Splats.joined([walls.take(~behind), scene.splats]))), "an unseen window"
 
 
 def test_the_usdz_has_a_dome_light_laid_out_as_openexr_says(outdoors, tmp_path):

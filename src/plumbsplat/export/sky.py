@@ -14,8 +14,8 @@ from plumbsplat.splats.packing import to_bytes
 from plumbsplat.splats.shell import FEWEST, Shell
 from plumbsplat.texture import Texture
 
-_ASKED_CAMERAS, _ASKED_SIDE = 24, 24
-_LEAST_SEEN = 0.002  # of the cameras' rays; fewer than this pass through pinholes in a closed room
+_ASKED_CAMERAS, _ASKED_SIDE = 24, 36
+_LEAST_SEEN = 0.001  # of the rays; fewer than this pass through pinholes in a closed room
 _GAUSSIANS_FOR_EACH = 4  # so that the shell is at most a fifth of a file
 _PANORAMA_HEIGHTS = 256, 2048
 _DOME_RINGS = 32
@@ -79,7 +79,7 @@ class Sky:
 
 
 def shows_sky(scene: Scene) -> bool:
-    """Tell whether the cameras saw any background. A closed room has one too, but nothing shows of it."""
+    """Tell whether any background shows, from the cameras or from the space before them, as it does near a window."""
     if not scene.appearance.background.any():
         return False
     cameras = [scene.cameras[index] for index in evenly_spread(len(scene.cameras), most=_ASKED_CAMERAS)]
@@ -88,4 +88,10 @@ def shows_sky(scene: Scene) -> bool:
     if not sum(map(len, directions)):
         return True
     origins = np.repeat([camera.position for camera in cameras], [len(each) for each in directions], axis=0)
-    return bool(np.isinf(scene.ranges(origins, np.concatenate(directions))).mean() > _LEAST_SEEN)
+    ahead = np.concatenate(directions)
+    depths = scene.ranges(origins, ahead)
+    if np.isinf(depths).mean() > _LEAST_SEEN:
+        return True
+    places = origins + 0.8 * np.minimum(depths, np.quantile(depths, 0.8))[:, None] * ahead
+    anywhere = np.random.default_rng(0).normal(size=places.shape)
+    return bool(np.isinf(scene.ranges(places, anywhere)).mean() > _LEAST_SEEN)

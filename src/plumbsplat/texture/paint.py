@@ -62,14 +62,14 @@ def paint(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the colours (N, 3) of points about the splats' origin, and how surely (N,) each was seen, from 0 to 1.
 
-    The views are drawn by an ideal camera, so they all have one exposure. `texel` is the points' typical spacing.
+    The views are drawn by an ideal camera at rest, so all have one exposure. `texel` is the points' typical spacing.
     """
     ideal = replace(scene, appearance=replace(scene.appearance, exposures={}, sensors=()))
     lens_table, pool = lru_cache(maxsize=8)(_lens_table), Pool()
     with exclusive:
         surface = _Surface(_as_fours(points), _as_fours(normals), _FOURS(4 * len(points)), len(points))
         for camera in cameras:
-            traced, lens = ideal.render(replace(camera, shutter=None)), camera.lens
+            traced, lens = ideal.render(Camera(camera.name, camera.lens, camera.world_from_camera)), camera.lens
             side = max(lens.width, lens.height, 2)
             pixels = np.full((side, side, 4), _FAR * texel, np.float32)
             pixels[: lens.height, : lens.width, :3] = traced.colour
