@@ -1,6 +1,7 @@
 """An atlas gives every part of a surface its own texels, and they get that part's colour."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -149,6 +150,15 @@ def test_the_texture_has_the_tones_that_the_camera_records():
     is_clear = np.abs(points[:, :2]).max(axis=1) > 0.3
     photo = bilinear(scene.render(scene.cameras[1]).colour, scene.cameras[1].sees(points + ORIGIN)[0] - 0.5)
     assert np.abs(colours - photo)[is_clear].mean() < 0.01 < np.abs(colours - pattern(points)).mean() / 5
+
+
+def test_repeated_views_are_drawn_once_and_a_mesh_before_the_splats_is_still_painted():
+    scene, mesh = wall_and_leaf(make_lens("PINHOLE", 200, 240, [75, 75, 100, 120]))
+    scene.views = replace(scene.views, cameras=20 * scene.cameras)
+    with mock.patch.object(Scene, "render", autospec=True, side_effect=Scene.render) as render:
+        points, colours = baked_colours(scene, replace(mesh, vertices=mesh.vertices * np.float32([1, 1, 0.92])))
+    assert 2 <= render.call_count <= 3
+    assert np.abs(colours - pattern(points)).mean() < 0.06
 
 
 def test_one_distant_vertex_costs_the_texture_nothing():

@@ -19,11 +19,12 @@ from plumbsplat.texture.atlas import Atlas, make_atlas
 from plumbsplat.texture.charts import Triangles
 from plumbsplat.texture.paint import paint
 
-_PIXELS_A_TEXEL, _TEXELS_A_GAUSSIAN = 0.75, 32
+_PIXELS_A_TEXEL, _TEXELS_A_GAUSSIAN = 0.75, 80
 """A texel is a little finer than the nearest photo's pixel, unless the splats are too few to hold so much detail."""
 _FEWEST_TEXELS, _MOST_TEXELS = 1 << 18, 1 << 24
 _SAME_PLACE, _SAME_WAY = 0.5, 0.2
 """A view adds little to one that is within this share of its distance from the surface, and of its field of view."""
+_FEW_CAMERAS = 32
 _TEXELS_AT_ONCE = 1 << 17
 
 
@@ -61,12 +62,8 @@ def bake_texture(scene: Scene, mesh: Mesh) -> Texture:
     texels, faces = atlas.texels()
     parts = [slice(first, first + _TEXELS_AT_ONCE) for first in range(0, len(texels), _TEXELS_AT_ONCE)]
     points = np.concatenate([atlas.points(texels[part], faces[part]) for part in parts])
-    views = [
-        replace(
-            camera, lens=camera.lens.with_longer_side(round(max(camera.lens.width, camera.lens.height) / coarseness))
-        )
-        for camera in _distinct(cameras, points[:: len(points) // 4096 + 1] + scene.splats.origin)
-    ]
+    sample = points[:: len(points) // 4096 + 1] + scene.splats.origin
+    views = [_coarser(camera, coarseness) for camera in _distinct(cameras, sample)]
     normals = _shading_normals(triangles).take(faces, axis=0)
     colours, seen = paint(scene, views, points, normals, float(np.median(triangles.texels)))
 
@@ -79,8 +76,10 @@ def bake_texture(scene: Scene, mesh: Mesh) -> Texture:
 
 def _distinct(cameras: Sequence[Camera], surface: np.ndarray) -> list[Camera]:
     """Leave out the cameras that see much what an earlier one does, given a sample (N, 3) of the surface."""
-    positions = np.reshape([camera.position for camera in cameras], (-1, 3))
-    rotations = np.reshape([camera.rotation for camera in cameras], (-1, 3, 3))
+    if len(cameras) <= _FEW_CAMERAS:
+        return list(cameras)
+    positions = np.array([camera.position for camera in cameras])
+    rotations = np.array([camera.rotation for camera in cameras])
     focals = np.array([camera.lens.focal for camera in cameras])
     kept: list[int] = []
     for index, reach in enumerate(KDTree(surface).query(positions)[0]):
@@ -91,6 +90,12 @@ def _distinct(cameras: Sequence[Camera], surface: np.ndarray) -> list[Camera]:
         if not (is_near & is_aligned & (np.abs(focals[kept] / lens.focal - 1) < 0.2)).any():
             kept.append(index)
     return [cameras[index] for index in kept]
+
+
+def _coarser(camera: Camera, factor: float) -> Camera:
+    return replace(
+        camera, lens=camera.lens.with_longer_side(round(max(camera.lens.width, camera.lens.height) / factor))
+    )
 
 
 def _shading_normals(triangles: Triangles) -> np.ndarray:

@@ -146,7 +146,7 @@ def _visible_colour(picture: _Picture, x: Value, y: Value, distance: Value, faci
         gap = qd.min((pixel.w - distance) * per_slack, 5.0)  # a ray that passes through still shows what belongs there
         agreement = qd.max(1 / (1 + gap * gap) - qd.select(gap < 0, 0.06, 0.0), 0.0)  # none from 4 slacks in front
         pixel.w = 1.0
-        share = qd.max(shares[k], 0.0) * agreement * agreement
-        found += share * picture.purity[nodes[k]] * pixel
-        visibility += share
+        share = qd.max(shares[k], 0.0)
+        found += share * agreement * agreement * picture.purity[nodes[k]] * pixel
+        visibility += share * qd.select(gap < 0, agreement * agreement, 1.0)
     return found, visibility
