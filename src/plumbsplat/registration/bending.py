@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
+from scipy.linalg import cho_solve_banded, cholesky_banded
+from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.transform import Rotation
 
 from plumbsplat.lidar import Trajectory
@@ -23,6 +24,7 @@ _TURN_ERROR, _TURN_ERROR_PER_METRE, _TURN_ERROR_PER_RADIAN = 0.001, 0.002, 0.02
 # loops would otherwise take on the scans' own drift, and leave the place that GNSS gave it.
 _HELD_STRETCH, _HELD_WITHIN = 10.0, 0.5
 _DAMPING = 1.0
+_BAND, _MOST_ITERATIONS = 60, 3000  # unknowns, six a knot; a long walk takes a few hundred iterations
 
 Terms = tuple[sparse.bsr_array, np.ndarray]
 """A Jacobian by the knots' motions, and its residuals, both in standard deviations."""
@@ -43,11 +45,22 @@ def bend(
         _place_terms(places, given_poses[:, :3, 3]),
     )
     hessian = sum(
-        ((jacobian.T @ jacobian).tocsc() for jacobian, _ in terms), _DAMPING * sparse.eye_array(6 * len(knots))
+        ((jacobian.T @ jacobian).tocsr() for jacobian, _ in terms), _DAMPING * sparse.eye_array(6 * len(knots))
     )
-    gradient = sum(jacobian.T @ residuals for jacobian, residuals in terms)
-    factors = splu(hessian.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    return moved(trajectory, knots, places, -factors.solve(gradient).reshape(-1, 6))
+    gradient = np.sum([jacobian.T @ residuals for jacobian, residuals in terms], axis=0)
+    return moved(trajectory, knots, places, -_solve(hessian.tocsr(), gradient).reshape(-1, 6))
+
+
+def _solve(hessian: sparse.csr_array, gradient: np.ndarray) -> np.ndarray:
+    """Solve by conjugate gradients, since a place that was often revisited would fill in a factorisation.
+
+    The preconditioner is the band that ties neighbouring knots, tapered so that it stays positive definite.
+    """
+    width = min(_BAND, len(gradient))
+    band = [(1 - offset / width) * np.pad(hessian.diagonal(offset), (0, offset)) for offset in range(width)]
+    factor = cholesky_banded(band, lower=True), True
+    inverse = LinearOperator(hessian.shape, lambda vector: cho_solve_banded(factor, vector, check_finite=False))
+    return cg(hessian, gradient, rtol=1e-5, maxiter=_MOST_ITERATIONS, M=inverse)[0]
 
 
 def blend(knots: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
