@@ -9,9 +9,12 @@ import laspy
 import numpy as np
 import pytest
 from building import START, Walk, drifted, path_error, ring, sweep
+from drive import LENS as FISHEYE
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from recordings import rigid, seven
+from PIL import Image
+from recordings import rigid, seven, write_kalibr
+from scipy.spatial import KDTree
 
 from plumbsplat.capture import Capture, Photo
 from plumbsplat.errors import InputError
@@ -19,6 +22,7 @@ from plumbsplat.lidar import Trajectory, read_scans, read_trajectory
 from plumbsplat.lidar.read import ScanFolder
 from plumbsplat.pipeline.inputs import read_inputs
 from plumbsplat.pipeline.recipe import Recipe
+from plumbsplat.prepare import Robot, prepare
 from plumbsplat.progress import Reporter
 from plumbsplat.registration import Drift, Riders, TimedScan, find_drift, folder_drift
 from plumbsplat.sensors import Camera, make_lens
@@ -172,3 +176,24 @@ def test_a_walks_cloud_with_another_trajectory_is_refused(tmp_path):
     assert read_trajectory(tmp_path / "trajectory.txt").positions.max() > 4e6
     with pytest.raises(InputError, match="give the trajectory in the cloud's frame"):
         read_scans(tmp_path)
+
+
+def test_sweeps_in_las_files_are_not_taken_for_a_walk(tmp_path):
+    write_poses(tmp_path, TRUE)
+    for stamp, (points, times) in zip(STAMPS[:3], sweeps(), strict=False):
+        write_las(tmp_path / f"{stamp:.3f}.las", points, 1e6 * (times - stamp))
+    np.testing.assert_allclose(read_scans(tmp_path).sweeps[1].points, in_world(TRUE, *sweeps()[1]), atol=1e-3)
+
+
+def test_prepare_takes_a_walks_cloud_back_to_its_scans(tmp_path):
+    points, _ = write_walk(tmp_path, TRUE)
+    (tmp_path / "cam0").mkdir()
+    Image.new("RGB", (32, 24)).save(tmp_path / f"cam0/{STAMPS[2]:.3f}.png")
+    write_kalibr(tmp_path / "k.yaml", [(FISHEYE, np.eye(4), "/cam0/image_raw", 0)])
+    sources, mounts = [tmp_path / name for name in ("cam0", "walk.las", "k.yaml")], ["lidar cam0 0 0 0 0 0 0 1"]
+    with pytest.raises(InputError, match="needs its scanner's trajectory"):
+        prepare(sources, tmp_path / "out", robot=Robot(mounts=mounts), quiet=True)
+    robot = Robot(poses=tmp_path / "trajectory.txt", poses_of="lidar", mounts=mounts, spacing=0)
+    prepare(sources, tmp_path / "out", robot=robot, quiet=True)
+    ends = np.concatenate([each.points for each in read_scans(tmp_path / "out/lidar").sweeps])
+    assert len(ends) == len(points) and KDTree(points).query(ends)[0].max() < 1e-3

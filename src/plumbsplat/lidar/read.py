@@ -17,7 +17,7 @@ from plumbsplat.lidar.placing import ScanFiles
 from plumbsplat.lidar.scans import BYTES_PER_RETURN, Scans, Sweep, evenly_spread, thinned
 from plumbsplat.lidar.times import file_time
 from plumbsplat.lidar.trajectory import LAYOUT, Trajectory, read_trajectory
-from plumbsplat.lidar.walks import BYTES_PER_HELD_RETURN, Walk, is_walk, read_walk
+from plumbsplat.lidar.walks import Walk, is_walk, read_walk
 from plumbsplat.limits import host_memory
 
 NO_ORIGINS = (
@@ -54,8 +54,8 @@ class ScanFolder:
         """Look at a folder of scans, or at one point file."""
         paths, walk = point_files(folder), None
         trajectory = _find_trajectory(folder, paths)
-        if trajectory and is_walk(paths[0]):
-            walk = read_walk(paths, trajectory, most=int(_MEMORY_SHARE * host_memory() / BYTES_PER_HELD_RETURN))
+        if trajectory and is_walk(paths):
+            walk = read_walk(paths, trajectory)
             paths = list(walk.sweeps)
         lost = {each for each in paths if trajectory and (t := file_time(each)) is not None and trajectory.is_lost(t)}
         if len(lost) == len(paths):

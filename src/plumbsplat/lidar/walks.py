@@ -13,8 +13,10 @@ from plumbsplat.lidar.formats import read_parts
 from plumbsplat.lidar.scans import lengths
 from plumbsplat.lidar.times import epoch_unit, file_time
 from plumbsplat.lidar.trajectory import SAME_INSTANT, Trajectory
+from plumbsplat.limits import host_memory
 
-BYTES_PER_HELD_RETURN = 80  # at the peak, while a walk's returns are sorted by time
+_BYTES_PER_RETURN, _MEMORY_SHARE = 80, 0.25  # at the peak, while a walk's returns are sorted by time
+_MAX_TILE_NUMBER = 1e8  # a larger number in a file's name is a time
 _LONGEST_SWEEP = 3.0  # seconds
 _RETURNS_PER_SWEEP, _SWEEP_SECONDS = 30_000, (0.1, 0.5)  # sweeps get about so many returns, within these durations
 _MIN_COVERED = 0.9  # of the returns, by the trajectory's span
@@ -31,10 +33,12 @@ class Walk:
     notes: list[str]
 
 
-def is_walk(path: Path) -> bool:
-    """Tell whether a file beside a trajectory holds a stretch of the walk, and not one sweep that is named by time."""
-    is_named = file_time(path) is not None
-    if is_named and path.suffix.lower() not in (".las", ".laz"):  # the unit of other formats' times is not known
+def is_walk(paths: Sequence[Path]) -> bool:
+    """Tell whether the files beside a trajectory are a walk's cloud or its tiles, and not sweeps named by time."""
+    path, stamp = paths[0], file_time(paths[0])
+    is_named = stamp is not None
+    may_be_tile = len(paths) == 1 or (stamp is not None and stamp.is_integer() and stamp < _MAX_TILE_NUMBER)
+    if is_named and not (may_be_tile and path.suffix.lower() in (".las", ".laz")):  # only LAS has a unit of time
         return False
     for cloud in islice(read_parts(path), 1):
         if cloud.times is not None and cloud.world_from_cloud is None and (span := np.ptp(cloud.times)) > 0:
@@ -42,8 +46,9 @@ def is_walk(path: Path) -> bool:
     return False
 
 
-def read_walk(paths: Sequence[Path], trajectory: Trajectory, *, most: int) -> Walk:
-    """Read a cloud or its tiles, whose points may be in any order. Of more than `most`, an even share is kept."""
+def read_walk(paths: Sequence[Path], trajectory: Trajectory) -> Walk:
+    """Read a cloud or its tiles, whose points may be in any order. If memory is short, an even share is kept."""
+    most = int(_MEMORY_SHARE * host_memory() / _BYTES_PER_RETURN)
     points, times, share, units = _gather(_timed_parts(paths), most)
     times = _on_clock(times * epoch_unit(times.max()), trajectory, paths[0])
     order = np.flatnonzero(_is_covered(times, trajectory))
@@ -106,7 +111,7 @@ def _on_clock(times: np.ndarray, trajectory: Trajectory, path: Path) -> np.ndarr
         if np.mean(_is_covered(times + shift, trajectory)) >= _MIN_COVERED:
             return times + shift
     raise InputError(
-        f"{path}: its points were taken from {times.min():.3f} to {times.max():.3f} s, but trajectory.txt runs from "
+        f"{path}: its points were taken from {times.min():.3f} to {times.max():.3f} s, but the trajectory runs from "
         f"{trajectory.times[0]:.3f} to {trajectory.times[-1]:.3f} s; give this walk's trajectory on the same clock, or "
         "remove trajectory.txt to use the cloud as a surface alone"
     )
@@ -117,6 +122,6 @@ def _check_ranges(ranges: np.ndarray, path: Path, units: tuple[float, float, flo
     if near > _MAX_NEAR_RANGE or median > _MAX_MEDIAN_RANGE:
         converted = "" if units == METRES else ", to which the cloud's own unit was converted"
         raise InputError(
-            f"{path}: its returns are {median:,.0f} m from where trajectory.txt has the sensor; give the trajectory in "
+            f"{path}: its returns are {median:,.0f} m from where the trajectory has the sensor; give the trajectory in "
             f"the cloud's frame and in metres{converted}"
         )

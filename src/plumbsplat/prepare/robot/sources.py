@@ -12,6 +12,7 @@ from plumbsplat.prepare.robot.bags import SUFFIXES, Bag
 from plumbsplat.prepare.robot.folders import Folder, timed_kind
 from plumbsplat.prepare.robot.options import Robot
 from plumbsplat.prepare.robot.recording import Recording
+from plumbsplat.prepare.robot.whole_cloud import WholeCloud, is_cloud_file
 
 _CALIBRATIONS = (".yaml", ".yml", ".json")
 _SPIRES_POSES = (*(f"trajectory/{name}-tum.txt" for name in ("gt", "hba", "vilens-slam")), "vilens-slam/slam-poses.csv")
@@ -34,12 +35,15 @@ def is_spires(path: Path) -> bool:
 def open_recording(paths: Sequence[Path], robot: Robot, stack: ExitStack) -> Recording:
     """Open the bags and folders among `paths` for as long as `stack` is open."""
     used = [path.resolve() for path in (*robot.files, *paths) if path.is_file() or path in robot.files]
-    bags, folders = [], []
+    bags = []
+    folders: list[Folder | WholeCloud] = []
     for path in dict.fromkeys(paths):
         if found := _bags(path):
             bags += [Bag(bag, stack) for bag in found]
         elif path.is_dir() or path.suffix.lower() == ".zip":
             folders.append(Folder(path, stack, used))
+        elif is_cloud_file(path):
+            folders.append(WholeCloud(path, robot))
         elif path.suffix.lower() in PHOTO_SUFFIXES + VIDEO_SUFFIXES:
             raise InputError(f"{path}: photos and video take no bag, calibration or robot's option; give them alone")
         elif not _is_calibration(path):

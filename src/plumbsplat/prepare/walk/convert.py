@@ -26,6 +26,7 @@ from plumbsplat.prepare.robot.recording import ImageFile, Message, Stream
 from plumbsplat.prepare.robot.rig import Rig, find_rig
 from plumbsplat.prepare.robot.sensors import Sensors
 from plumbsplat.prepare.robot.sources import open_recording, with_layout
+from plumbsplat.prepare.robot.whole_cloud import is_cloud_file
 from plumbsplat.prepare.robot.writer import CaptureWriter
 from plumbsplat.prepare.walk.adjustment import Adjusted
 from plumbsplat.prepare.walk.calibrate import calibrate
@@ -95,7 +96,7 @@ def prepare_walk(walk: Walk, out: Path, *, report: Reporter, **options: Any) -> 
 
 
 def _may_hold_scans(path: Path) -> bool:
-    return is_recording(path) or path.suffix.lower() == ".zip"
+    return is_recording(path) or is_cloud_file(path) or path.suffix.lower() == ".zip"
 
 
 def _holds_pictures(path: Path) -> bool:
