@@ -68,7 +68,8 @@ def paint(
     lens_table, pool = lru_cache(maxsize=8)(_lens_table), Pool()
     with exclusive:
         surface = _Surface(_as_fours(points), _as_fours(normals), _FOURS(4 * len(points)), len(points))
-        for camera in cameras:
+        # Far-apart views come first, so that most points soon have a near one and can skip the distant ones.
+        for camera in (cameras[index] for index in np.argsort(np.arange(len(cameras)) * 0.618034 % 1)):
             traced, lens = ideal.render(Camera(camera.name, camera.lens, camera.world_from_camera)), camera.lens
             side = max(lens.width, lens.height, 2)
             pixels = np.full((side, side, 4), _FAR * texel, np.float32)
@@ -121,7 +122,7 @@ def _add_view(surface: _Surface, picture: _Picture) -> None:
             density = facing * nearness * nearness  # of the view's pixels on the surface
             # Squared, it lets near views outweigh blurred far ones, and still averages reflections away.
             weight = density * density
-            if weight > 0.005 * surface.sums[i].w:
+            if weight > 0.02 * surface.sums[i].w:  # less would not show
                 u, v = unfold([offset.dot(picture.pose[k].xyz) for k in qd.static(range(3))])
                 place = bilinear_at(
                     picture.lens, picture.lens_side, u * (picture.lens_side - 1), v * (picture.lens_side - 1)
