@@ -78,7 +78,7 @@ def main() -> None:
 
         dataset, settings = Dataset(training.photos, (), training.points), Settings()
         with timed("initialising the Gaussians"):
-            trainer = start(dataset, settings, np.random.default_rng(0))
+            trainer, _ = start(dataset, settings, np.random.default_rng(0))
         fill(trainer, budget := gaussian_budget(dataset.cameras, settings), options.size)
         with timed(f"a step with {budget:,} Gaussians"):
             trainer.step(PROGRESS)

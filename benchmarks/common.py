@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from plumbsplat.appearance.model import BACKGROUND_SHAPE
 from plumbsplat.capture import Photo
 from plumbsplat.demo import World, demo_cameras, make_world
 from plumbsplat.device import current_device, wait
@@ -20,6 +19,7 @@ from plumbsplat.sensors import Camera, Lens
 from plumbsplat.splats import SH_DC, Splats
 from plumbsplat.splats.gaussians import turning_z_to
 from plumbsplat.train import Dataset, Settings, Trainer
+from plumbsplat.train.layout import Openness
 from plumbsplat.train.optim.appearance import AppearanceOptimiser
 from plumbsplat.train.optim.tables import TrainedGaussians
 from plumbsplat.train.sky import Sky
@@ -66,7 +66,7 @@ def still_trainer(world: World, splats: Splats, cameras: list[Camera]) -> Traine
     """Make a trainer with the `STILL` settings, the usual losses on photos, no LiDAR and no refinement of cameras."""
     photos = [DrawnPhoto(camera, Path(camera.name), None, 0, world=world) for camera in cameras]
     dataset = Dataset(photos, withheld=(), points=np.zeros((0, 3)))
-    no_sky = Sky(np.zeros(BACKGROUND_SHAPE), np.zeros(BACKGROUND_SHAPE[:2]))
+    no_sky = Sky(np.zeros((2, 2, 3)), np.zeros((Openness.SIDE, Openness.SIDE)))
     appearance = AppearanceOptimiser(cameras, no_sky, STILL, None)
     source = PhotoSource(dataset, photo_losses(STILL, None), appearance, None, STILL, np.random.default_rng(0))
     return Trainer(TrainedGaussians(upload_gaussians(splats)), STILL, source)

@@ -43,11 +43,11 @@ LIMITS = {"step": {"launches": 40, "blocking copies": 1}, "render": {"launches":
 def work() -> None:
     """In a process that has the mock driver: train and render, and mark each step and render in its log."""
     from plumbsplat import Camera, Scene, Settings, Splats, make_lens
-    from plumbsplat.appearance.model import BACKGROUND_SHAPE
     from plumbsplat.capture import Photo
     from plumbsplat.device import use_device
     from plumbsplat.render import Rays, Workspace, lens_bundle, render, upload_gaussians
     from plumbsplat.train import Dataset, Trainer
+    from plumbsplat.train.layout import Openness
     from plumbsplat.train.optim.appearance import AppearanceOptimiser
     from plumbsplat.train.optim.refine import Refiner
     from plumbsplat.train.optim.tables import TrainedGaussians
@@ -75,7 +75,7 @@ def work() -> None:
     splats = Splats(*(rng.random((GAUSSIANS, *shape), np.float32) for shape in SPLAT_SHAPES))
 
     # The most that a photo's step does: a sky, the geometry objective, metering, and refinement of poses and lens.
-    settings, sky = Settings(coarse_until=()), Sky(np.ones(BACKGROUND_SHAPE), np.ones(BACKGROUND_SHAPE[:2]))
+    settings, sky = Settings(coarse_until=()), Sky(np.ones((513, 513, 3)), np.ones((Openness.SIDE, Openness.SIDE)))
     refiner = Refiner(dataset.photos, (), splats.positions[:1000], settings)
     refiner.verdicts[:] = 1
     appearance = AppearanceOptimiser(cameras, sky, settings, None)
@@ -107,7 +107,7 @@ def compile_the_rest() -> None:
         make_capture(Path(folder), size=64, stops=4)
         capture, scans = plumbsplat.load_capture(folder), plumbsplat.lidar.read_scans(Path(folder, "lidar"))
         photos = [replace(photo, camera=replace(photo.camera, shutter=np.ones(6))) for photo in capture.photos]
-        trainer = start(Dataset(photos, (), capture.points, scans), Settings(), np.random.default_rng(0))
+        trainer, _ = start(Dataset(photos, (), capture.points, scans), Settings(), np.random.default_rng(0))
         trainer.step(0.5)
         trainer.balance(0.5)
     count = trainer.model.gaussians.count  # device memory reads as zero, so the densifier must be told what to split

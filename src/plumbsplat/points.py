@@ -1,9 +1,25 @@
 """Thinning point clouds and fitting planes to them."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
 import numpy as np
 from scipy.spatial import KDTree
 
 _HASH_FACTORS = np.array([0x1F1BBCDCBFA53E0B, 0x2545F4914F6CDD1D, 0x369DEA0F31A53F85])  # large, odd and unrelated
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The base of dataclasses whose fields are all arrays with a row for each point."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
 def random_subset(points: np.ndarray, count: int) -> np.ndarray:

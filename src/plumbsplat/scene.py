@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from plumbsplat.appearance import Appearance, Optics, Sensor, develop, light_of, meter, upload_background
+from plumbsplat.appearance import Appearance, Background, Optics, Sensor, develop, light_of, meter, upload_background
 from plumbsplat.capture.checks import is_rigid
 from plumbsplat.device import current_device, exclusive, use_device
 from plumbsplat.errors import InputError
@@ -28,7 +28,7 @@ from plumbsplat.render import (
     unpack_traced,
     upload_gaussians,
 )
-from plumbsplat.render.sphere import grid_directions
+from plumbsplat.render.sphere import look_up_on_host
 from plumbsplat.run_folder import Run, is_run, read_run, read_splat_file, write_run
 from plumbsplat.sensors import Camera, Orthographic
 from plumbsplat.splats import Splats
@@ -158,6 +158,7 @@ class _Loaded:
         middle = np.nanmedian(sample, axis=0) if len(source) else np.zeros(3)
         self.splats = source.take(spatial_order(source.positions)).about(source.origin + middle)
         self.gaussians, self._workspace = upload_gaussians(self.splats), Workspace()
+        self._background: tuple[np.ndarray, Background] | None = None
         self._optics = lru_cache(maxsize=8)(Optics)
         self._hierarchy = cache(partial(Hierarchy, self.gaussians, _WHOLE.min_alpha))
         self._parallel_hierarchy = lru_cache(maxsize=1)(partial(Hierarchy, self.gaussians, _WHOLE.min_alpha))
@@ -166,9 +167,10 @@ class _Loaded:
         pool, is_rolling = self._workspace.pool, camera.shutter is not None
         optics = self._optics(camera.lens, sensor, rolling=is_rolling, pixel_variance=appearance.pixel_variance)
         rays = camera_rays(optics.bundle, camera.about(self.splats.origin), pool)
-        background = upload_background(appearance.background, pool)  # first, so that it shares the render's copy
+        if self._background is None or self._background[0] is not appearance.background:
+            self._background = appearance.background, upload_background(appearance.background)
         frame = render(self.gaussians, rays, _WHOLE, self._workspace)
-        light = light_of(frame, background, pool)
+        light = light_of(frame, self._background[1])
         exposure = appearance.exposure_of(camera.name, sensor, lambda: meter(light, frame).result())
         picture = develop(frame, light, optics.shading, exposure, optics.hinges)
         return unpack_traced(picture, clip=True).reshaped((camera.lens.height, camera.lens.width))
@@ -179,8 +181,7 @@ class _Loaded:
         hierarchy = self._parallel_hierarchy(tuple(along), appearance.pixel_variance / min(lens.fx, lens.fy) ** 2)
         pose = camera.about(self.splats.origin).world_from_camera
         traced, valid = trace_orthographic(hierarchy, lens, pose, _WHOLE, self._workspace)
-        nearest = (grid_directions(len(appearance.background)) @ along).argmax()
-        behind = appearance.background.reshape(-1, 3)[nearest].astype(np.float32)
+        behind = look_up_on_host(appearance.background, along[None])[0].astype(np.float32)
         np.clip(traced.colour + (valid * (1 - traced.opacity))[..., None] * behind, 0, 1, out=traced.colour)
         return traced
 

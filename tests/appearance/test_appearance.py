@@ -12,7 +12,7 @@ from plumbsplat.appearance.controller import FEATURES, fit_controllers, predict
 from plumbsplat.appearance.layout import Resolution, Shared
 from plumbsplat.appearance.ppisp import gain_and_mix, response_hinges
 from plumbsplat.appearance.sensor import CELL_X, CELL_Y
-from plumbsplat.device import Pool, upload, use_device
+from plumbsplat.device import upload, use_device
 from plumbsplat.errors import InputError
 from plumbsplat.render import Frame, Gradients
 from plumbsplat.render.sphere import grid_directions
@@ -31,7 +31,7 @@ def random_appearance(rng):
         flat=-0.1 * (1 + np.sin(9 * CELL_X) * np.cos(5 * CELL_Y)),
         controller=rng.normal(0, 0.1, (FEATURES + 1, 9)),
     )
-    background = 0.5 + 0.4 * grid_directions(Resolution.BACKGROUND_SIDE)
+    background = 0.5 + 0.4 * grid_directions(25)
     return Appearance(background, {"view.png": rng.normal(0, 0.3, 9)}, (sensor,), pixel_variance=0.3)
 
 
@@ -64,8 +64,8 @@ def by_the_papers(light, sensor, exposure):
 
 
 def picture_of(optics, camera, outputs, background, exposure, hinges=None):
-    frame, pool = frame_of(optics.bundle, camera, outputs), Pool()
-    light = light_of(frame, upload_background(background, pool), pool)
+    frame = frame_of(optics.bundle, camera, outputs)
+    light = light_of(frame, upload_background(background))
     return develop(frame, light, optics.shading, exposure, optics.hinges if hinges is None else upload(hinges))
 
 
@@ -101,11 +101,10 @@ def test_developing_follows_the_papers_and_has_the_right_gradients(on_gpu, reque
     developed, turns = picture(**inputs), 32 * bundle.packets.count // 3000 | 1
     gradients, _ = developed.backward(packed(bundle, given))
     shared = np.mean([developed.shared_gradients(gradients, turn=turn).result() for turn in range(turns)], axis=0)
-    grad_hinges, grad_rim, grad_cells, grad_background = np.split(shared, [Shared.RIM, Shared.CELLS, Shared.BACKGROUND])
+    grad_hinges, grad_rim, grad_cells = np.split(shared, [Shared.RIM, Shared.CELLS])
     for name, gradient in {
         "colour": bundle.unpack(passed_on[0].colour, 3),
         "opacity": bundle.unpack(passed_on[0].opacity) - valid * given["opacity"],
-        "background": grad_background.reshape(appearance.background.shape),
         "exposure": jacobian_of(gain_and_mix, inputs["exposure"]) @ gradients.exposure.result(),
         "hinges": grad_hinges.reshape(3, -1),
     }.items():

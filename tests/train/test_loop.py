@@ -19,7 +19,7 @@ def capture(small_capture):
 
 @pytest.mark.parametrize(("already", "steps"), [(0, 15), (18, 6)], ids=["new", "resumed"])
 def test_minutes_are_honoured_and_compiling_does_not_count(capture, monkeypatch, already, steps):
-    trainer = start(Dataset(capture.photos, (), capture.points), Settings(), np.random.default_rng(0))
+    trainer, _ = start(Dataset(capture.photos, (), capture.points), Settings(), np.random.default_rng(0))
     compilation, step, now = current_device().compilation, trainer.step, [1000.0]
     monkeypatch.setattr(compilation, "seconds", 50.0)
     monkeypatch.setattr(compilation, "add", lambda seconds, was_cached: None)  # real compiling takes no time here
@@ -65,9 +65,9 @@ def test_a_block_with_one_photo_trains(small_capture, small_run, tmp_path):
     coarse = small_run[1]
     photo = replace(load_capture(small_capture[0]).photos[1], camera=coarse.cameras[1])
     store = Store.create(tmp_path, coarse.splats, [Box()], 0.5)
-    openness = np.zeros(coarse.appearance.background.shape[:-1])
+    _, priors = start(Dataset([photo], (), np.zeros((0, 3))), Settings(), np.random.default_rng(0))
     task = BlockTask(
-        store, 0, [photo], coarse.appearance, openness, Length(steps=5), Settings(), shrink=1, seed=0, loss=None
+        store, 0, [photo], coarse.appearance, priors, Length(steps=5), Settings(), shrink=1, seed=0, loss=None
     )
     train_block(task, lambda done: None)
     metrics = store.finished()[0]

@@ -48,7 +48,7 @@ def test_adam_is_the_textbooks_and_counts_only_the_steps_a_gaussian_was_hit_in()
         mean[hit] += (1 - settings.beta1) * (gradient - mean[hit])
         square[hit] += (1 - settings.beta2) * (gradient**2 - square[hit])
         unbiased = mean[hit] / (1 - settings.beta1 ** steps[hit]), square[hit] / (1 - settings.beta2 ** steps[hit])
-        expected[hit] -= settings.opacity_rate * unbiased[0] / np.sqrt(unbiased[1])
+        expected[hit] -= settings.opacity_rate * (unbiased[0] / np.sqrt(unbiased[1]) + settings.fading)
     np.testing.assert_allclose(model.gaussians.read("opacity_logits")[:, 0], expected, atol=1e-5)
 
 

@@ -16,8 +16,11 @@ from plumbsplat import Scene, Settings, load_capture, load_scene, reconstruct
 from plumbsplat.capture import Photo
 from plumbsplat.capture.shutter import with_shutters
 from plumbsplat.demo.capture import RIG_FROM_CAMERA
+from plumbsplat.device import Pool
+from plumbsplat.render import RenderOptions, camera_rays, lens_bundle, render, upload_gaussians
 from plumbsplat.sensors.twists import carried, motions, twists_between
 from plumbsplat.train.optim.refine.followers import follow_neighbours
+from plumbsplat.train.optim.refine.gradients import CameraGradients
 from plumbsplat.train.optim.refine.poses import Poses
 
 
@@ -159,3 +162,39 @@ def test_a_turning_camera_with_a_rolling_shutter_trains_better_for_its_readout(s
     assert scores[1] > scores[0] + 1
     scene.save(tmp_path / "run")
     np.testing.assert_allclose(load_scene(tmp_path / "run").cameras[3].shutter, scene.cameras[3].shutter)
+
+
+def test_motion_blur_is_the_mean_of_the_pictures_along_the_motion():
+    rng = np.random.default_rng(0)
+    scene = Scene(random_splats(rng, 300, scales=(0.04, 0.1), ranges=(2, 4)))
+    still = random_camera(rng, LENSES["fisheye 220"].resized(128, 128))
+    blur = np.array([0.02, 0.06, -0.03, 0.1, -0.05, 0.08])
+    poses = still.world_from_camera @ motions(np.linspace(-0.45, 0.45, 10)[:, None] * blur)
+    expected = np.mean([scene.render(replace(still, world_from_camera=pose)).colour for pose in poses], axis=0)
+    assert (
+        psnr(scene.render(replace(still, blur=blur)).colour, expected) > psnr(scene.render(still).colour, expected) + 12
+    )
+
+
+def test_the_gradients_of_the_shutter_and_the_blur_match_finite_differences():
+    rng = np.random.default_rng(0)
+    splats, lens = random_splats(rng, 300, scales=(0.1, 0.3), ranges=(2, 4)), LENSES["fisheye 220"].resized(128, 128)
+    camera = replace(random_camera(rng, lens), shutter=np.zeros(6), blur=np.array([0.03, 0.1, 0, 0.2, 0, 0.1]))
+    gaussians, bundle = upload_gaussians(splats), lens_bundle(lens, banded=True)
+    options = RenderOptions(min_alpha=1e-4)
+
+    def picture(**changes):
+        frame = render(gaussians, camera_rays(bundle, replace(camera, **changes), Pool()), options)
+        return frame, bundle.unpack(frame.outputs.colour, 3)
+
+    def checked(less, more):
+        """The gradients of a loss that grows as steeply as can be from one camera to the other, and its growth."""
+        difference, frame = picture(**more)[1] - picture(**less)[1], picture()[0]
+        grad_outputs = replace(frame.zero_gradients(), colour=bundle.pack(difference))
+        return CameraGradients(frame, frame.backward(grad_outputs, to_rays=True)[0], None), np.sum(difference**2)
+
+    for nudge in 0.01 * np.eye(6)[[1, 3]]:
+        gradients, growth = checked({"shutter": -nudge}, {"shutter": nudge})
+        assert gradients.shutter @ (2 * nudge) == pytest.approx(growth, rel=0.1)
+    gradients, growth = checked({"blur": 0.8**0.5 * camera.blur}, {"blur": 1.2**0.5 * camera.blur})
+    assert gradients.blur * 0.4 / 12 == pytest.approx(growth, rel=0.1)

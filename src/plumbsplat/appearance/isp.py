@@ -9,13 +9,12 @@ import numpy as np
 import quadrants as qd
 
 from plumbsplat.appearance.layout import Exposure, Resolution, Shared
-from plumbsplat.appearance.light import Light, load_behind, load_light
+from plumbsplat.appearance.light import Light, load_light
 from plumbsplat.appearance.ppisp import gain_and_mix
 from plumbsplat.appearance.shading import ShadingMap, add_shading_gradient
 from plumbsplat.device import Floats, Lanes, Pending, kernel, lanes
 from plumbsplat.device.simd import (
     Value,
-    bilinear_cell,
     block_of,
     filled,
     greater,
@@ -30,8 +29,7 @@ from plumbsplat.device.simd import (
 )
 from plumbsplat.device.teams import in_chunks, in_teams, run_count, run_length, run_piece, team_add
 from plumbsplat.render import Frame, Gradients, Outputs, Statistics
-from plumbsplat.render.algebra import dot, product, read3x3, scaled, times, times_transposed
-from plumbsplat.render.sphere import unfold
+from plumbsplat.render.algebra import add_scaled, dot, product, read3x3, scaled, times, times_transposed
 
 _TABLE_SAMPLES = 3000
 """The tables' gradients take atomics, so they are estimated from about so many rays."""
@@ -91,9 +89,8 @@ class Picture(Frame):
         packets, shared = self.rays.bundle.packets, Pending(Shared.WIDTH)
         strides = 32 * packets.count // _TABLE_SAMPLES | 1, packets.count // _CURVE_SAMPLES | 1
         samplings = [_Sampling(turn % every, every) for every in strides]
-        rays = packets.directions, self.context.projection.poses
         grads = gradients.picture, gradients.light
-        _shared_backward(self.light, self.isp, *rays, *grads, *samplings, shared.array, shared.at)
+        _shared_backward(self.light, self.isp, *grads, *samplings, shared.array, shared.at)
         return shared
 
 
@@ -164,7 +161,7 @@ def _develop_backward(
                 product(grad_exposed, load3(isp.shading.gains, piece)), filled(isp.exposure[Exposure.GAIN])
             )
             store3(grad_frame.colour, piece, grad_light)
-            grad_frame.opacity[piece] = grad_picture.opacity[piece] - dot(grad_light, load_behind(light, piece))
+            grad_frame.opacity[piece] = grad_picture.opacity[piece] - dot(grad_light, load3(light.behind, piece))
             sums[Exposure.GAIN] += dot(grad_exposed, shaded)
             for i, j in qd.static(qd.ndrange(3, 3)):
                 sums[Exposure.MIX + 3 * i + j] += grad_mixed[i] * exposed[j]
@@ -176,8 +173,6 @@ def _develop_backward(
 def _shared_backward(
     light: Light,
     isp: Isp,
-    directions: Lanes,
-    poses: Floats,
     grad_picture: Lanes,
     grad_light: Lanes,
     of_rays: _Sampling,
@@ -208,17 +203,7 @@ def _shared_backward(
         ray = sample * of_rays.every + of_rays.first
         packet, lane = ray >> 5, ray & 31
         gradient, arriving = scaled(_peek3(grad_light, packet, lane), of_rays.every), _peek3(light.colour, packet, lane)
-        if light.has_background:
-            clear, behind = 1 - peek(light.opacity, packet, lane), _peek3(light.behind, packet, lane)
-            for c in qd.static(range(3)):
-                arriving[c] += clear * behind[c]
-            if clear > 0.02:
-                rotation = [[poses[3 * i + j] for j in qd.static(range(3))] for i in qd.static(range(3))]
-                x, y = unfold(times_transposed(rotation, _peek3(directions, packet, lane)))
-                side = Resolution.BACKGROUND_SIDE
-                nodes, weights = bilinear_cell(x * (side - 1), y * (side - 1), side)
-                for k, c in qd.static(qd.ndrange(4, 3)):
-                    qd.atomic_add(out[at + Shared.BACKGROUND + 3 * nodes[k] + c], weights[k] * clear * gradient[c])
+        add_scaled(arriving, _peek3(light.behind, packet, lane), 1 - peek(light.opacity, packet, lane))
         add_shading_gradient(isp.shading, packet, lane, product(gradient, arriving), out, at)
 
 

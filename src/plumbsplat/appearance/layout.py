@@ -8,8 +8,6 @@ class Resolution(IntEnum):
     FLAT_SIDE = 50
     HINGES = 16
     """The straight pieces of a response curve. Piece k starts at (k / HINGES)²."""
-    BACKGROUND_SIDE = 25
-    """Coarse on purpose: it can hold a sky, but not the buildings that belong in the splats."""
 
 
 class Exposure(IntEnum):
@@ -30,5 +28,4 @@ class Shared(IntEnum):
     """The log of the light that the lens passes, by radius."""
     CELLS = RIM + Resolution.RIM_KNOTS
     """The same by cell and channel."""
-    BACKGROUND = CELLS + 3 * Resolution.FLAT_SIDE**2
-    WIDTH = BACKGROUND + 3 * Resolution.BACKGROUND_SIDE**2
+    WIDTH = CELLS + 3 * Resolution.FLAT_SIDE**2

@@ -6,8 +6,7 @@ import numpy as np
 import quadrants as qd
 
 from plumbsplat.appearance.controller import FEATURES
-from plumbsplat.appearance.layout import Resolution
-from plumbsplat.device import Delivery, Floats, Lanes, Pending, Pool, Vectors, kernel, lanes, vectors
+from plumbsplat.device import Floats, Lanes, Pending, Vectors, kernel, lanes, upload, vectors
 from plumbsplat.device.simd import Value, greater, lesser, load3, piece_count, store3, zeros
 from plumbsplat.device.teams import in_teams, run_count, run_length, run_piece, team_add, team_max
 from plumbsplat.render import Frame
@@ -16,8 +15,6 @@ from plumbsplat.render.context import Packets
 from plumbsplat.render.image import PixelGrid, pixel_centres
 from plumbsplat.render.sphere import look_up, look_up_once
 
-_COLOURS = vectors(4)
-
 
 @dataclass
 class Light:
@@ -25,24 +22,28 @@ class Light:
     """(packets, 3, 32): the splats'."""
     opacity: Lanes
     behind: Lanes
-    """(packets, 3, 32), if `has_background`. Rays that are all but opaque share one of their neighbours'."""
-    has_background: qd.i32
+    """(packets, 3, 32). Rays that are all but opaque share one of their neighbours'."""
 
 
-def upload_background(background: np.ndarray, pool: Pool) -> Delivery | None:
-    """A table (side, side, 3) over the world's directions, or None if it is black."""
-    if not background.any():
-        return None
-    return pool.delivering("background", np.dstack([background, np.zeros(background.shape[:2])]), _COLOURS)
+@dataclass
+class Background:
+    table: Vectors
+    """(side, side, 4): red, green and blue over the world's directions."""
+    side: qd.i32
 
 
-def light_of(frame: Frame, background: Delivery | None, pool: Pool) -> Light:
-    """A camera's frame over a background from `upload_background`."""
-    packets, has_background = frame.rays.bundle.packets, int(background is not None)
-    behind = pool("behind", lanes, 96 * packets.count * has_background)
-    light = Light(frame.outputs.colour, frame.outputs.opacity, behind, has_background)
-    if background:
-        _look_behind(light, packets, frame.context.projection.poses, background.result())
+def upload_background(background: np.ndarray) -> Background:
+    """From a table (side, side, 3)."""
+    return Background(upload(np.pad(background, [(0, 0), (0, 0), (0, 1)]), vectors(4)), len(background))
+
+
+def light_of(frame: Frame, background: Background) -> Light:
+    """A camera's frame over a background."""
+    packets = frame.rays.bundle.packets
+    light = Light(
+        frame.outputs.colour, frame.outputs.opacity, frame.workspace.pool("behind", lanes, 96 * packets.count)
+    )
+    _look_behind(light, packets, frame.context.projection.poses, background)
     return light
 
 
@@ -54,30 +55,20 @@ def meter(light: Light, frame: Frame) -> Pending:
 
 
 @qd.func
-def load_behind(light: Light, piece: Value) -> Value:
-    behind = [zeros(), zeros(), zeros()]
-    if light.has_background:
-        found = load3(light.behind, piece)
-        for c in qd.static(range(3)):
-            behind[c] = found[c]
-    return behind
-
-
-@qd.func
 def load_light(light: Light, piece: Value) -> Value:
-    return plus_scaled(load3(light.colour, piece), load_behind(light, piece), 1 - light.opacity[piece])
+    return plus_scaled(load3(light.colour, piece), load3(light.behind, piece), 1 - light.opacity[piece])
 
 
 @kernel
-def _look_behind(light: Light, packets: Packets, poses: Floats, background: Vectors) -> None:
+def _look_behind(light: Light, packets: Packets, poses: Floats, background: Background) -> None:
     in_teams(256)
     for piece in range(piece_count(packets.count)):
         direction = times_transposed(read3x3(poses, 0), load3(packets.directions, piece))
         if team_max(qd.select(packets.far[piece] < 0, 0.0, 1 - light.opacity[piece])) > 0.05:
-            r, g, b, _ = look_up(background, Resolution.BACKGROUND_SIDE, direction)
+            r, g, b, _ = look_up(background.table, background.side, direction)
             store3(light.behind, piece, [r, g, b])
         else:
-            r, g, b, _ = look_up_once(background, Resolution.BACKGROUND_SIDE, direction)
+            r, g, b, _ = look_up_once(background.table, background.side, direction)
             store3(light.behind, piece, [r, g, b])
 
 

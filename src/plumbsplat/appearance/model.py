@@ -13,7 +13,6 @@ from typing import Any, Self
 import numpy as np
 
 from plumbsplat.appearance.controller import features, predict
-from plumbsplat.appearance.layout import Resolution
 from plumbsplat.appearance.sensor import SHAPES, Sensor
 from plumbsplat.capture.camera_file import describe_lens, read_lens
 from plumbsplat.capture.checks import json_document
@@ -21,15 +20,15 @@ from plumbsplat.render.footprint import PIXEL_VARIANCE
 from plumbsplat.sensors import Lens
 
 _VERSION = 1
-BACKGROUND_SHAPE = (int(Resolution.BACKGROUND_SIDE), int(Resolution.BACKGROUND_SIDE), 3)
+_PLAIN_SIDE = 25
 
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
     """By default a black background and an ideal camera."""
 
-    background: np.ndarray = field(default_factory=lambda: np.zeros(BACKGROUND_SHAPE))
-    """A table over the world's directions: see `render.sphere`."""
+    background: np.ndarray = field(default_factory=lambda: np.zeros((_PLAIN_SIDE, _PLAIN_SIDE, 3)))
+    """A table (side, side, 3) of any side over the world's directions: see `render.sphere`."""
     exposures: dict[str, np.ndarray] = field(default_factory=dict)
     """By photo name, its stops and eight colour latents. Their mean over photos is zero."""
     sensors: tuple[Sensor, ...] = ()
@@ -60,7 +59,7 @@ class Appearance:
     def read(cls, path: Path) -> Self:
         with json_document(path) as document:
             return cls(
-                _array(document["background"], *BACKGROUND_SHAPE),
+                _array(document["background"], *[max(len(document["background"]), 2)] * 2, 3),
                 {name: _array(exposure, 9) for name, exposure in dict(document["exposures"]).items()},
                 tuple(_read_sensor(entry) for entry in document["sensors"]),
                 abs(float(_array(document.get("pixel_variance", PIXEL_VARIANCE)))),

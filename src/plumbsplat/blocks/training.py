@@ -15,7 +15,7 @@ from plumbsplat.mesh.stations import find_stations, sample_returns
 from plumbsplat.render import download_splats
 from plumbsplat.run_folder import Run
 from plumbsplat.splats import Splats
-from plumbsplat.train import Dataset, Length, LossFunction, Settings, TrainingState, go_on, train
+from plumbsplat.train import Dataset, Length, LossFunction, Priors, Settings, TrainingState, go_on, train
 from plumbsplat.train.stages import COARSE
 
 _BLEND = 0.6
@@ -32,8 +32,8 @@ class BlockTask:
     photos: Sequence[Photo]
     """The block's photos, with their cameras as the coarse pass refined them."""
     appearance: Appearance
-    openness: np.ndarray
-    """How open the coarse pass found the sky in each direction."""
+    priors: Priors
+    """The coarse pass's, in the input's frame."""
     length: Length
     settings: Settings
     shrink: float
@@ -56,7 +56,8 @@ def train_block(task: BlockTask, on_progress: Callable[[float], None]) -> None:
     coarse = coarse.take(needed)
 
     dataset = Dataset(photos, (), np.zeros((0, 3)), scans and scans.about(origin)).shrunk(task.shrink)
-    trainer = go_on(coarse, task.appearance, task.openness, dataset, task.settings, rng, task.loss)
+    priors = replace(task.priors, survey=task.priors.survey.about(origin))
+    trainer = go_on(coarse, task.appearance, priors, dataset, task.settings, rng, task.loss)
     state = TrainingState(seeds=trainer.model.gaussians.count, first=COARSE)
     for progress in train(trainer, task.length, state):
         on_progress(progress)

@@ -21,6 +21,8 @@ from plumbsplat.capture.checks import (
 from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera, Circle, Lens, make_lens
 
+_TWISTS = "shutter", "blur"
+
 
 @dataclass(frozen=True, eq=False)
 class CameraFile:
@@ -53,7 +55,7 @@ class CameraFile:
                     "withheld": camera.name in withheld,
                     "world_from_camera": camera.world_from_camera.tolist(),
                 }
-                | ({} if camera.shutter is None else {"shutter": camera.shutter.tolist()})
+                | {key: twist.tolist() for key in _TWISTS if (twist := getattr(camera, key)) is not None}
                 for camera in self.cameras
             ],
         }
@@ -97,5 +99,5 @@ def _name(entry: dict[str, Any]) -> str:
 def _read_camera(entry: dict[str, Any], lenses: list[Lens]) -> Camera:
     if entry["lens"] not in range(len(lenses)):
         raise InputError(f"{entry['name']} has lens {entry['lens']!r}; give an index from 0 to {len(lenses) - 1}")
-    shutter = None if entry.get("shutter") is None else np.asarray_chkfinite(entry["shutter"], float).reshape(6)
-    return Camera(_name(entry), lenses[int(entry["lens"])], np.array(entry["world_from_camera"], float), shutter)
+    twists = {key: np.asarray_chkfinite(entry[key], float).reshape(6) for key in _TWISTS if entry.get(key) is not None}
+    return Camera(_name(entry), lenses[int(entry["lens"])], np.array(entry["world_from_camera"], float), **twists)

@@ -16,7 +16,15 @@ _LONGEST_GAP = 1.0
 def with_shutters(
     photos: Sequence[Photo], readout: float, path: Callable[[np.ndarray], np.ndarray] | None = None
 ) -> list[Photo]:
-    """Give each of these timed photos its camera's `shutter`, for a `readout` in seconds.
+    """Give each of these timed photos its camera's `shutter`, for a `readout` in seconds."""
+    shutters = shutter_twists(photos, readout, path)
+    return [replace(p, camera=replace(p.camera, shutter=twist)) for p, twist in zip(photos, shutters, strict=True)]
+
+
+def shutter_twists(
+    photos: Sequence[Photo], readout: float, path: Callable[[np.ndarray], np.ndarray] | None
+) -> np.ndarray:
+    """Return how each timed photo's camera moves (N, 6) in the `readout` seconds round its time.
 
     The motion is that of a `path`, which gives the poses (N, 4, 4) at any times of something on the same rig. Without
     one it comes from the poses of the photos before and after, in the same folder.
@@ -33,7 +41,7 @@ def with_shutters(
             folders[photos[index].camera.name.rpartition("/")[0]].append(index)
         for rows in folders.values():
             shutters[rows] = readout * _rates(poses[rows], times[rows])
-    return [replace(p, camera=replace(p.camera, shutter=twist)) for p, twist in zip(photos, shutters, strict=True)]
+    return shutters
 
 
 def _rates(poses: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The commands that make a run."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -48,6 +48,7 @@ def reconstruct(
     steps: Steps = None,
     hold_out: Annotated[int | None, typer.Option(help="Withhold every n-th photo, and render it instead.")] = None,
     no_lidar: Annotated[bool, typer.Option("--no-lidar", help="Use the photos alone.")] = False,
+    sky: Annotated[Literal["auto", "yes", "no"], typer.Option(help="Whether the photos show sky.")] = "auto",
     no_mesh: Annotated[bool, typer.Option("--no-mesh", help="Stop after the splats.")] = False,
     downscale: Annotated[int, typer.Option(help="Shrink the photos by this factor.")] = 1,
     seed: Annotated[int, typer.Option(min=0, help="For every random choice.")] = 0,
@@ -73,6 +74,7 @@ def reconstruct(
         steps=steps,
         hold_out=hold_out,
         lidar=not no_lidar,
+        sky=sky,
         mesh=not no_mesh,
         seed=seed,
         device=device,

@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from plumbsplat.blocks import BlockTask, Box, Store, Workers, assign_photos, cut, sample_ends, train_block
 from plumbsplat.blocks.assign import RayEnds
 from plumbsplat.capture import Photo
@@ -18,12 +16,13 @@ from plumbsplat.pipeline.workspace import WorkFolder
 from plumbsplat.progress import Reporter
 from plumbsplat.run_folder import replace_splats
 from plumbsplat.scene import Scene
+from plumbsplat.train import Priors
 from plumbsplat.train.stages import block_length, block_settings
 
 
 def train_in_blocks(
     coarse: Scene,
-    sky_openness: np.ndarray,
+    priors: Priors,
     inputs: Inputs,
     recipe: Recipe,
     workspace: WorkFolder,
@@ -39,7 +38,7 @@ def train_in_blocks(
         boxes = cut(Box(), ends.points, ends.photo_of, recipe.blocks or 1, ends.padding)
         store = Store.create(workspace.folder, coarse.splats, boxes, ends.padding)
     at_once = workers.at_once(len(store.boxes))
-    task_for = partial(_task, store, coarse, sky_openness, photos, ends, recipe, at_once)
+    task_for = partial(_task, store, coarse, priors, photos, ends, recipe, at_once)
 
     with interruptible():
         try:
@@ -56,7 +55,7 @@ def train_in_blocks(
 def _task(
     store: Store,
     coarse: Scene,
-    sky_openness: np.ndarray,
+    priors: Priors,
     all_photos: list[Photo],
     ends: RayEnds,
     recipe: Recipe,
@@ -71,13 +70,15 @@ def _task(
         exposures={photo.camera.name: coarse.appearance.exposures[photo.camera.name] for photo in photos},
         sensors=tuple(sensor for sensor in coarse.appearance.sensors if sensor.refined in lenses),
     )
+    pixels = priors.survey.pixels
+    is_inside = store.padded(block).holds(pixels.points - store.origin)
     rounds = -(-len(store.boxes) // at_once)
     return BlockTask(
         store=store,
         block=block,
         photos=photos,
         appearance=appearance,
-        openness=sky_openness,
+        priors=replace(priors, survey=replace(priors.survey, pixels=pixels.take(is_inside))),
         length=block_length(recipe.length, photo_share=len(photos) / len(all_photos), rounds=rounds),
         settings=block_settings(recipe.settings, pixel_share=assignment.share),
         shrink=recipe.shrink or 1.0,

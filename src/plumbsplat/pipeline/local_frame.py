@@ -33,7 +33,15 @@ def localise(inputs: Inputs, origin: np.ndarray) -> Dataset:
         photos = with_shutters(photos, training.readout, trajectory.at if trajectory else None)
     scans = inputs.scans and inputs.scans.about(origin)
     count = len(training.photos)
-    return Dataset(photos[:count], photos[count:], training.points - origin, scans, trajectory)
+    return Dataset(
+        photos[:count],
+        photos[count:],
+        training.points - origin,
+        scans,
+        trajectory,
+        up=training.up,
+        readout=training.readout,
+    )
 
 
 def file_origin(centre: np.ndarray, cameras: Sequence[Camera]) -> np.ndarray:

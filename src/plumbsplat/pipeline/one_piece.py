@@ -21,6 +21,7 @@ from plumbsplat.progress import Reporter
 from plumbsplat.run_folder import replace_run
 from plumbsplat.scene import Scene
 from plumbsplat.sensors import Lens
+from plumbsplat.train import Priors
 from plumbsplat.train.plan import BYTES_PER_RAY, full_size_minutes, most_rays, shrunk_lens
 
 
@@ -30,13 +31,14 @@ class _Stopped(Exception):
 
 def train_in_one_piece(
     inputs: Inputs, recipe: Recipe, workspace: WorkFolder | None, report: Reporter, *, view: bool
-) -> tuple[Scene, np.ndarray]:
-    """Train the whole scene, or the coarse pass of a run in blocks. Give it, and the openness of its sky.
+) -> tuple[Scene, Priors]:
+    """Train the whole scene, or the coarse pass of a run in blocks. Give it, and what stereo found.
 
     With a `workspace`, Ctrl-C or SIGTERM saves the scene there as it stands, and raises KeyboardInterrupt.
     """
     _announce(inputs, recipe, report)
     training = Training(inputs, recipe)
+    report.say(_describe_sky(training.priors, recipe))
     made_from, checkpointer = None, None
     if workspace:
         made_from = provenance(inputs.capture, recipe)
@@ -56,7 +58,7 @@ def train_in_one_piece(
         is_stopped = _take_steps(
             training, "Coarse pass" if recipe.in_blocks else "Training", checkpointer, show, report
         )
-    scene, openness, progress = training.scene(), training.sky_openness, training.progress
+    scene, priors, progress = training.scene(), training.priors, training.progress
     del training, checkpointer  # to free the device's memory
 
     if corrections := scene.metrics.get("refinement"):
@@ -72,7 +74,7 @@ def train_in_one_piece(
         if is_stopped:
             report.say(f"Stopped at {progress:.0%}. {workspace.describe()}; --resume continues it.")
             raise KeyboardInterrupt
-    return scene, openness
+    return scene, priors
 
 
 def _take_steps(
@@ -104,6 +106,17 @@ def _announce(inputs: Inputs, recipe: Recipe, report: Reporter) -> None:
         lens = shrunk_lens(own, shrink)
         sizes = f"Photos of {own.width}x{own.height} are trained on at {lens.width}x{lens.height}"
         report.say(f"{sizes}{_why_shrunk(inputs, recipe, own)}.")
+
+
+def _describe_sky(priors: Priors, recipe: Recipe) -> str:
+    if share := np.mean(priors.openness > 0):
+        unless = " If that is a ceiling, give --sky no." if recipe.sky == "auto" else ""
+        return f"Sky shows in about {max(share, 0.01):.0%} of all directions.{unless}"
+    return (
+        "There is no sky, as --sky says."
+        if recipe.sky == "no"
+        else "No sky was found." + (recipe.sky == "auto") * " If there is some, give --sky yes."
+    )
 
 
 def _why_shrunk(inputs: Inputs, recipe: Recipe, own: Lens) -> str:

@@ -3,11 +3,12 @@
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from plumbsplat.capture.checks import whole_number
 from plumbsplat.errors import InputError
 from plumbsplat.sensors import Camera
+from plumbsplat.stereo import SkyChoice
 from plumbsplat.train import Length, LossFunction, Settings
 from plumbsplat.train.plan import choose_shrink
 from plumbsplat.train.stages import blocks_needed
@@ -20,6 +21,7 @@ class Recipe:
     length: Length = field(default_factory=Length)
     hold_out: int | None = None
     lidar: bool = True
+    sky: SkyChoice = "auto"
     seed: int = 0
     downscale: int = 1
     settings: Settings = field(default_factory=Settings)
@@ -35,6 +37,8 @@ class Recipe:
     def __post_init__(self) -> None:
         for name in ("hold_out", "seed", "downscale", "blocks"):
             object.__setattr__(self, name, _whole_number(name, getattr(self, name)))
+        if self.sky not in get_args(SkyChoice):
+            raise InputError(f"--sky is {self.sky!r}; give auto, yes or no")
         if self.seed < 0:
             raise InputError(f"--seed {self.seed} is negative; give 0 or more")
         if self.loss is not None and not callable(self.loss):
@@ -66,6 +70,7 @@ class Recipe:
             settings=Settings(**stored["settings"]),
             shrink=float(stored.get("shrink", 1)),
             began_in_0_1_0=stored.get("began_in_0_1_0", "inputs" not in stored),
+            sky=stored.get("sky", "auto"),
             corrects_drift=stored.get("corrects_drift", False),
             **{name: stored[name] for name in ("hold_out", "lidar", "seed", "downscale", "blocks")},
         )

@@ -19,6 +19,7 @@ from plumbsplat.pipeline.resuming import check_finished, resumed
 from plumbsplat.pipeline.workspace import is_finished, open_workspace
 from plumbsplat.progress import Reporter, obeying_quiet
 from plumbsplat.scene import Scene, load_scene
+from plumbsplat.stereo import SkyChoice
 from plumbsplat.train import LossFunction, Settings
 
 
@@ -31,6 +32,7 @@ def reconstruct(
     steps: int | None = None,
     hold_out: int | None = None,
     lidar: bool = True,
+    sky: SkyChoice = "auto",
     mesh: bool = True,
     seed: int = 0,
     device: str = "auto",
@@ -47,7 +49,8 @@ def reconstruct(
 
     `minutes` or `steps` is the length of the training loop; by default it suits the capture and the device.
     `hold_out` withholds every n-th photo in name order, starting with the first. Scans in the capture's `lidar/` are
-    used unless `lidar` is false. A `loss` is added to ours, and `view` shows training in a browser.
+    used unless `lidar` is false. `sky` is "yes" or "no" to say whether the photos show any. A `loss` is added to ours,
+    and `view` shows training in a browser.
 
     A site too large for the device is trained in `blocks`, here or on the `ray` cluster at that address, or "local".
     That needs `out`. If the merged splats are too many for memory, the scene that comes back is coarse in parts.
@@ -61,6 +64,7 @@ def reconstruct(
         length=as_length(steps, minutes),
         hold_out=hold_out,
         lidar=bool(lidar),
+        sky=sky,
         seed=seed,
         downscale=capture.downscale,
         settings=as_settings(settings),
@@ -90,10 +94,10 @@ def reconstruct(
         inputs = read_inputs(capture, recipe, report)
         recipe = recipe.completed(inputs.cameras, devices=workers.devices())
 
-        scene, sky_openness = train_in_one_piece(inputs, recipe, workspace, report, view=view)
+        scene, priors = train_in_one_piece(inputs, recipe, workspace, report, view=view)
         result = Result(scene)
         if recipe.in_blocks:
-            result = train_in_blocks(scene, sky_openness, inputs, recipe, workspace, workers, report)
+            result = train_in_blocks(scene, priors, inputs, recipe, workspace, workers, report)
 
         return write_outputs(result, inputs, workspace, workers, report, mesh=mesh)
 

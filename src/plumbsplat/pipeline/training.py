@@ -16,7 +16,7 @@ from plumbsplat.pipeline.recipe import Recipe
 from plumbsplat.render import download_splats
 from plumbsplat.scene import Scene
 from plumbsplat.sensors import Lens
-from plumbsplat.train import TrainingState, start, train
+from plumbsplat.train import Priors, TrainingState, start, train
 from plumbsplat.train.checkpoint import restore, write_checkpoint
 from plumbsplat.train.plan import shrunk_lens
 from plumbsplat.train.stages import coarse_length, coarse_settings
@@ -30,10 +30,14 @@ class Training:
         self._length = coarse_length(recipe.length) if recipe.in_blocks else recipe.length
         self._settings = coarse_settings(recipe.settings) if recipe.in_blocks else recipe.settings
         self._shrink = recipe.shrink or 1.0
-        self._rng = np.random.default_rng(recipe.seed)
+        self._seed = recipe.seed
         self._origin = np.median([camera.position for camera in inputs.cameras], axis=0)
         self._dataset = localise(inputs, self._origin)
-        self._trainer = start(self._dataset.shrunk(self._shrink), self._settings, self._rng, recipe.loss)
+        dataset = replace(self._dataset.shrunk(self._shrink), sky=recipe.sky)
+        rays = self._length.rays(dataset.cameras)
+        self._trainer, self._priors = start(
+            dataset, self._settings, np.random.default_rng(self._seed), recipe.loss, rays=rays
+        )
         self._state = TrainingState(seeds=self._trainer.model.gaussians.count)
 
     @property
@@ -42,9 +46,9 @@ class Training:
         return self._state.progress
 
     @property
-    def sky_openness(self) -> np.ndarray:
-        """How open the sky is in each direction. Blocks take it over from the coarse pass."""
-        return self._trainer.appearance.sky.openness
+    def priors(self) -> Priors:
+        """What stereo found, in the input's frame."""
+        return replace(self._priors, survey=self._priors.survey.about(-self._origin))
 
     def steps(self) -> Iterator[float]:
         """Take one step at a time, and yield the progress after each."""
@@ -55,14 +59,13 @@ class Training:
 
     def restore(self, path: Path) -> None:
         """Go on from a checkpoint of the same inputs and recipe."""
-        self._state = restore(path, self._trainer)
+        self._state = restore(path, self._trainer, self._dataset.shrunk(self._shrink), self._seed)
 
     def scene(self) -> Scene:
         """Give the scene as it stands now."""
         trainer, capture, scans = self._trainer, self._inputs.capture, self._inputs.scans
         given = [photo.camera for photo in (*self._dataset.photos, *self._dataset.withheld)]
         refined, corrections = trainer.refiner.finish() if trainer.refiner else (given, None)
-        trainer.appearance.fit_controllers()
         own_lenses = {shrunk_lens(camera.lens, self._shrink): camera.lens for camera in given}
         cameras = [
             replace(camera.about(-self._origin), lens=_at_size_of(own.lens, camera.lens, self._shrink))
@@ -84,11 +87,12 @@ class Training:
             "device": current_device().name,
             "capture": str(capture.path.resolve()),
             "shrink": round(self._shrink, 3),
+            "sky": round(float(np.mean(self._priors.openness > 0)), 3),
             "downscale": int(capture.downscale),
         }
         if corrections:
             metrics["refinement"] = corrections
-        scene = Scene(splats, _at_own_sizes(trainer.appearance.appearance, own_lenses, self._shrink), views, metrics)
+        scene = Scene(splats, _at_own_sizes(trainer.appearance.finish(), own_lenses, self._shrink), views, metrics)
         if trainer.anchors:
             scene.labels = trainer.anchors.labels()
         return scene

@@ -79,6 +79,9 @@ class Rays(NamedTuple):
 
     bundle: Bundle
     world_from_sensors: np.ndarray
+    motion: np.ndarray | None = None
+    """The sensors' twist (6,) per unit of time. What they see is blurred by it for the `exposure`."""
+    exposure: float = 1.0
 
 
 def lens_bundle(

@@ -127,7 +127,7 @@ class Frame:
                 parameters=pool("grad parameters", lanes, count * Column.WIDTH),
                 touched=pool("touched", ints, self.gaussians.clusters),
                 directions=pool("grad directions", lanes, to_rays * 96 * bundle.packets.count),
-                origins=pool("grad origins", floats, 3 * bundle.origins),
+                origins=pool("grad origins", floats, 3 * bundle.origins + 1),
             )
             measured = count * bundle.packets.has_ranges
             statistics = Statistics(
@@ -167,12 +167,13 @@ def _context(gaussians: Gaussians, rays: Rays, options: RenderOptions, workspace
     pool, bundle = workspace.pool, rays.bundle
     poses = rays.world_from_sensors.reshape(-1, 4, 4)[: bundle.origins]
     rows = np.concatenate([poses[:, :3, :3].mT.reshape(-1, 9), poses[:, :3, 3]], axis=1)
+    motion = np.zeros(6) if rays.motion is None else rays.motion
     pairs = bundle.origins * gaussians.clusters
     slots = min(max(workspace.slots, gaussians.clusters // 2, 64), pairs)
     found = max(workspace.intersections, 3 * slots, 16 * bundle.tree.tiles)
     listed = found + 32 * bundle.tree.tiles
     projection = Projection(
-        poses=pool.holding("poses", rows),
+        poses=pool.holding("poses", np.append(rows, [*motion, rays.exposure / 12**0.5])),
         slots=pool("slots", ints, pairs),
         pairs=pool("pairs", ints, slots),
         splats=pool("splats", lanes, 32 * Splat.WIDTH * slots),
@@ -240,7 +241,7 @@ def _backward(
     to_rays: qd.i32,
 ) -> None:
     in_chunks(1024)
-    for i in range(3 * context.projection.origins * to_rays):
+    for i in range((3 * context.projection.origins + 1) * to_rays):
         gradients.origins[i] = 0.0
     composite_backward(context, scratch, grad_outputs, sums, gradients.directions, to_rays, needs)
     project_backward(gaussians, context, sums, gradients, statistics, to_rays)

@@ -34,6 +34,7 @@ from plumbsplat.device.simd import (
 from plumbsplat.device.teams import in_chunks, in_teams, team_item, team_take, team_threads
 from plumbsplat.render.algebra import (
     across,
+    cross,
     dot,
     minus,
     plus_scaled,
@@ -67,7 +68,8 @@ class Footprints:
 @dataclass
 class Projection:
     poses: Floats
-    """(origins, 12): the rotation sensor-from-world, then the position."""
+    """(origins, 12): the rotation sensor-from-world, then the position. After those come the sensors' `motion` (6,),
+    and the standard deviation of time within an exposure."""
     slots: Ints
     """(origins × clusters,): the slot of each *pair* of an origin and a cluster, or -1 if it was culled."""
     pairs: Ints
@@ -100,14 +102,20 @@ def cull(gaussians: Gaussians, tree: Tree, footprints: Footprints, projection: P
 
 @qd.func
 def cluster_sphere(gaussians: Gaussians, footprints: Footprints, projection: Projection, pair: Value) -> Value:
-    """A cluster's sphere as its origin sees it, widened by the footprint, for `reach_of_sphere`."""
+    """A cluster's sphere as its origin sees it, widened by the footprint and the blur, for `reach_of_sphere`."""
     pose, at = 12 * (pair // cluster_count(gaussians)), 4 * (pair % cluster_count(gaussians))
     offset = [gaussians.spheres[at + c] - projection.poses[pose + 9 + c] for c in qd.static(range(3))]
     rotation = [[projection.poses[pose + 3 * i + j] for j in qd.static(range(3))] for i in qd.static(range(3))]
     shrink = qd.rsqrt(dot(offset, offset) + 1e-36)
     x, y, z = times(rotation, offset)
     sin = gaussians.spheres[at + 3] * shrink
-    cos, widened = cone_of_sphere(filled(qd.min(sin + 3 * (footprints.widest + Limit.THINNEST) * (1 + sin), 2.0)))
+    turn, shift = [
+        [projection.poses[12 * projection.origins + 3 * k + c] for c in qd.static(range(3))]
+        for k in qd.static(range(2))
+    ]
+    speed = qd.sqrt(dot(turn, turn)) + qd.sqrt(dot(shift, shift)) * shrink / qd.max(1 - sin, 1e-3)
+    widest = footprints.widest + speed * projection.poses[12 * projection.origins + 6] + Limit.THINNEST
+    cos, widened = cone_of_sphere(filled(qd.min(sin + 3 * widest * (1 + sin), 2.0)))
     return [filled(x * shrink), filled(y * shrink), filled(z * shrink), cos, widened]
 
 
@@ -122,6 +130,14 @@ def seen_from(gaussians: Gaussians, piece: Value, poses: Floats, origin: Value) 
     shrink = inverse_root(dot(offset, offset))
     relative = [greater(scale2 * shrink * shrink, Limit.THINNEST * Limit.THINNEST) for scale2 in qd.static(scales2)]
     return shrink, scaled(offset, shrink), relative
+
+
+@qd.func
+def flow(projection: Projection, direction: Static, inverse_range: Static) -> Value:
+    """How fast a point in this direction of the sensor's frame crosses its sky, up to the sign."""
+    turn, shift = read3(projection.poses, 12 * projection.origins), read3(projection.poses, 12 * projection.origins + 3)
+    sideways = plus_scaled(shift, direction, -1 * dot(shift, direction))
+    return plus_scaled(cross(turn, direction), sideways, lesser(inverse_range, 1e7))
 
 
 @qd.func
@@ -203,7 +219,10 @@ def project(gaussians: Gaussians, footprints: Footprints, projection: Projection
                 footprint[k] = qd.select(is_mapped, found[k], 0.0)
         q = symmetric(footprint, Footprint.COVARIANCE)
         q1, q2 = times(q, e1), times(q, e2)
-        q11, q12, q22 = greater(dot(e1, q1), 0.0), dot(e1, q2), greater(dot(e2, q2), 0.0)
+        p11, p12, p22 = greater(dot(e1, q1), 0.0), dot(e1, q2), greater(dot(e2, q2), 0.0)
+        streak = scaled(flow(projection, e3, inverse_range), filled(projection.poses[12 * projection.origins + 6]))
+        s1, s2 = dot(streak, e1), dot(streak, e2)
+        q11, q12, q22 = p11 + s1 * s1, p12 + s1 * s2, p22 + s2 * s2
         wxyz, _ = load_quaternion(gaussians, piece)
         own_axes = rotated_axes(wxyz)
         frame = [times_transposed(sensor_from_world, e1), times_transposed(sensor_from_world, e2), towards]
@@ -241,11 +260,11 @@ def project(gaussians: Gaussians, footprints: Footprints, projection: Projection
             store_many(projection.supports, support, Support.SPREAD + 3 * k, scaled(spread[k], reach))
 
         # Q = γ·J⁺J⁺ᵀ, so the columns of any factor of Q are steps of one pixel, up to the constant √γ.
-        inverse_step = inverse_root(q11 + 1e-30)
-        shear = q12 * inverse_step
+        inverse_step = inverse_root(p11 + 1e-30)
+        shear = p12 * inverse_step
         pixel_steps = [
-            plus_scaled(scaled(e1, q11 * inverse_step), e2, shear),
-            scaled(e2, root(greater(q22 - shear * shear, 0.0))),
+            plus_scaled(scaled(e1, p11 * inverse_step), e2, shear),
+            scaled(e2, root(greater(p22 - shear * shear, 0.0))),
         ]
         for k in qd.static(range(2)):
             store_many(projection.splats, at, Splat.TO_PIXELS + 3 * k, times(whiten, pixel_steps[k]))

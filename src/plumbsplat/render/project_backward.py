@@ -42,7 +42,7 @@ from plumbsplat.render.context import Context
 from plumbsplat.render.gaussians import Gaussians, cluster_count, load_quaternion, load_scales2
 from plumbsplat.render.harmonics import basis, basis_backward
 from plumbsplat.render.layout import Column, Intersection, Splat, Sum, Tile
-from plumbsplat.render.project import cross_sections2, load_opacity, seen_from
+from plumbsplat.render.project import cross_sections2, flow, load_opacity, seen_from
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Gradients:
     directions: Lanes
     """(packets, 3, 32) in the sensor's frame, if the rays' gradients were asked for."""
     origins: Floats
-    """(origins, 3) in the world's frame, likewise."""
+    """(origins, 3) in the world's frame, likewise. Then one more, for the variance of time within an exposure."""
 
     def read(self, count: int, columns: slice = slice(None)) -> np.ndarray:
         """(count, C): some columns of the parameters' gradients, with zero for the Gaussians that no ray touched."""
@@ -93,12 +93,13 @@ def project_backward(
                 if contributing != 0:
                     at = place(piece_count(slot) + part_of(piece), Splat.WIDTH)
                     where = [piece, at, origin, touched == 0]
-                    grad_position = _differentiate(gaussians, context, gradients, summed, where)
+                    grad_position, grad_blur = _differentiate(gaussians, context, gradients, summed, where)
                     _note(context, statistics, summed, where)
                     touched |= contributing
                     if to_rays:
                         for c in qd.static(range(3)):
                             team_add(gradients.origins, 3 * origin + c, -1 * grad_position[c])
+                        team_add(gradients.origins, 3 * context.projection.origins, grad_blur)
         gradients.touched[block_of(piece)] = touched
 
 
@@ -150,7 +151,7 @@ def _note(context: Context, statistics: Statistics, summed: Static, where: Stati
 def _differentiate(
     gaussians: Gaussians, context: Context, gradients: Gradients, summed: Static, where: Static
 ) -> Value:
-    """Add what one origin's rays say about a piece to its gradients. Gives the part that is for the positions."""
+    """Add what one origin's rays say about a piece to its gradients. Gives those for its positions and the blur."""
     piece, at, origin, is_first = where
     row, is_seen = place(piece, Column.WIDTH), summed[Sum.WEIGHT] > 0
     inverse_range, towards, scales2 = seen_from(gaussians, piece, context.projection.poses, origin)
@@ -165,6 +166,8 @@ def _differentiate(
     whitened = symmetric(summed, Sum.COVARIANCE)
     for k in qd.static(range(2)):
         whitened[k][k] = whitened[k][k] - 0.5 * grad_log_opacity
+    streak = times(in_sensor, flow(context.projection, times(sensor_from_world, towards), inverse_range))
+    grad_blur = qd.select(is_seen, dot(streak, times(whitened, streak)), 0.0)
     whitened_axes = [times(whiten, axis) for axis in qd.static(axes)]
     pushed = [times(whitened, axis) for axis in qd.static(whitened_axes)]
     view = times(axes, towards)
@@ -201,4 +204,4 @@ def _differentiate(
     shape = [term for group in qd.static(groups) for term in qd.static(group)]
     for column in qd.static(range(Column.HARMONICS)):
         _add(gradients.parameters, row, column, qd.select(is_seen, shape[column], 0.0), is_first)
-    return grad_position
+    return grad_position, grad_blur

@@ -22,13 +22,13 @@ from plumbsplat.sensors import Camera
 def camera_rays(bundle: Bundle, camera: Camera, pool: Pool) -> Rays:
     """The bundle of the camera's lens at its pose. With a rolling shutter, the bundle must be a banded one."""
     if camera.shutter is None:
-        return Rays(bundle, np.broadcast_to(camera.world_from_camera, (bundle.origins, 4, 4)))
+        return Rays(bundle, np.broadcast_to(camera.world_from_camera, (bundle.origins, 4, 4)), camera.blur)
     poses = np.tile(camera.world_from_camera, (bundle.origins, 1, 1))
     poses[:, :3, 3] += bundle.band_times[:, None] * (camera.rotation @ camera.shutter[3:])
     turned = pool("turned directions", lanes, 96 * bundle.packets.count)
     _turn(bundle.grid, bundle.packets.directions, turned, *camera.shutter[:3].tolist())
     tree = refitted(bundle.tree, turned, partial(pool, "turned bounds", lanes))
-    return Rays(replace(bundle, packets=replace(bundle.packets, directions=turned), tree=tree), poses)
+    return Rays(replace(bundle, packets=replace(bundle.packets, directions=turned), tree=tree), poses, camera.blur)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 import quadrants as qd
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import map_coordinates, zoom
 
 from plumbsplat.device import Vectors
 from plumbsplat.device.simd import Static, Value, bilinear, bilinear_at, filled, lesser, magnitude
@@ -19,10 +19,28 @@ def grid_directions(side: int) -> np.ndarray:
 
 def look_up_on_host(table: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """The values (..., C) of a table (side, side, C) in directions (..., 3) of any length."""
+    places = _places(len(table), directions)
+    return np.stack([map_coordinates(plane, places, order=1, mode="nearest") for plane in table.transpose(2, 0, 1)], -1)
+
+
+def nearest_nodes(side: int, directions: np.ndarray) -> np.ndarray:
+    """(...): the index, counted row by row, of the node that is nearest to each direction (..., 3)."""
+    rows, columns = np.rint(_places(side, directions)).astype(int)
+    return rows * side + columns
+
+
+def resampled(table: np.ndarray, side: int) -> np.ndarray:
+    """A table (n, n, C) at another side. Nodes on the edges that share a direction get the same values."""
+    table = zoom(table, (side / len(table), side / len(table), 1), order=1, mode="nearest")
+    for edge in (table[0], table[-1], table[:, 0], table[:, -1]):
+        edge[:] = (edge + edge[::-1]) / 2
+    return table
+
+
+def _places(side: int, directions: np.ndarray) -> list[np.ndarray]:
     x, y, z = np.moveaxis(directions, -1, 0)
     length = np.abs(x) + np.abs(y) + np.abs(z) + 1e-30
-    places = [(len(table) - 1) / 2 * (1 + np.copysign(np.abs(u) - np.minimum(z, 0), u) / length) for u in (y, x)]
-    return np.stack([map_coordinates(plane, places, order=1, mode="nearest") for plane in table.transpose(2, 0, 1)], -1)
+    return [(side - 1) / 2 * (1 + np.copysign(np.abs(u) - np.minimum(z, 0), u) / length) for u in (y, x)]
 
 
 @qd.func

@@ -26,6 +26,7 @@ from plumbsplat.splats.sog import META
 
 _METRICS_VERSION = 1
 _LABELS_VERSION = 1
+_FINEST_SKY = 513
 
 Writers = dict[str, Callable[[Path], object]]
 """For each file's name, a function that writes it to a given path."""
@@ -78,7 +79,8 @@ def read_splat_file(path: Path) -> Run:
     splats, shell = read_splats_and_shell(path)
     if shell is None:
         return Run(splats)
-    return Run(splats, Appearance(shell.colours_in(grid_directions(len(Appearance().background)))))
+    side = min(int(1.5 * len(shell.colours) ** 0.5), _FINEST_SKY) | 1
+    return Run(splats, Appearance(shell.colours_in(grid_directions(side))))
 
 
 def read_metrics(folder: Path) -> dict[str, Any]:

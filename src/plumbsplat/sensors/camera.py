@@ -23,9 +23,11 @@ class Camera:
     world_from_camera: np.ndarray
     shutter: np.ndarray | None = None
     """A rolling shutter's twist (6,) from the first row to the last, or None. The pose is the middle row's."""
+    blur: np.ndarray | None = None
+    """The camera's twist (6,) while a pixel is exposed, which blurs the picture, or None."""
 
     def __post_init__(self) -> None:
-        for name in ("world_from_camera", "shutter"):
+        for name in ("world_from_camera", "shutter", "blur"):
             if (value := getattr(self, name)) is not None and not isinstance(value, np.ndarray):
                 try:
                     object.__setattr__(self, name, np.asarray(value, float))

@@ -5,7 +5,18 @@ from plumbsplat.train.loop import TrainingState, train
 from plumbsplat.train.losses.custom import LossFunction
 from plumbsplat.train.plan import Length
 from plumbsplat.train.settings import Settings
-from plumbsplat.train.start import go_on, start
+from plumbsplat.train.start import Priors, go_on, start
 from plumbsplat.train.trainer import Trainer
 
-__all__ = ["Dataset", "Length", "LossFunction", "Settings", "Trainer", "TrainingState", "go_on", "start", "train"]
+__all__ = [
+    "Dataset",
+    "Length",
+    "LossFunction",
+    "Priors",
+    "Settings",
+    "Trainer",
+    "TrainingState",
+    "go_on",
+    "start",
+    "train",
+]

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from plumbsplat.files import replacing, stored_arrays
+from plumbsplat.train.dataset import Dataset
 from plumbsplat.train.loop import TrainingState
-from plumbsplat.train.migration import from_version_1
+from plumbsplat.train.migration import from_version_1, from_version_2
 from plumbsplat.train.trainer import Trainer
 
-_VERSION = 2
+_VERSION = 3
 REMEDY = "start again, with --overwrite in place of --resume"
 
 
@@ -33,9 +34,11 @@ def read_recipe(path: Path) -> dict[str, Any]:
         return dict(json.loads(str(arrays["state"]))["recipe"])
 
 
-def restore(path: Path, trainer: Trainer) -> TrainingState:
-    """Into a trainer that was just started by the same recipe."""
+def restore(path: Path, trainer: Trainer, dataset: Dataset, seed: int) -> TrainingState:
+    """Into a trainer that was just started by the same recipe, from this dataset and seed."""
     with stored_arrays(path, 1, _VERSION, remedy=REMEDY) as stored:
         arrays = from_version_1(stored) if stored["version"] == 1 else stored
+        if stored["version"] <= 2:
+            arrays = from_version_2(arrays, trainer.state_dict(), dataset, trainer.settings, seed)
         trainer.load_state_dict(arrays)
         return TrainingState(**json.loads(str(arrays["state"]))["training"])

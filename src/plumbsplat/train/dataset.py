@@ -9,6 +9,7 @@ import numpy as np
 from plumbsplat.capture import Photo
 from plumbsplat.lidar import Scans, Trajectory
 from plumbsplat.sensors import Camera
+from plumbsplat.stereo import SkyChoice
 from plumbsplat.train.plan import shrunk_lens
 
 
@@ -24,6 +25,11 @@ class Dataset:
     """The LiDAR's, if the cameras ride with it and their times are known."""
     shrink: float = 1.0
     """How many times smaller than the capture's the photos are read."""
+    up: np.ndarray | None = None
+    """If the capture says."""
+    readout: float = 0.0
+    """A rolling shutter's seconds, if the capture says."""
+    sky: SkyChoice = "auto"
 
     @property
     def cameras(self) -> list[Camera]:

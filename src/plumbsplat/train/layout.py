@@ -24,6 +24,16 @@ class Anchor(IntEnum):
     WIDTH = 11
 
 
+class Held(IntEnum):
+    """The plane that a Gaussian is held on. All is zero if there is none."""
+
+    NORMAL = 0
+    HEIGHT = 3
+    STIFFNESS = 4
+    """The share of the way back that it goes in a step."""
+    WIDTH = 5
+
+
 class Label(IntEnum):
     UNSEEN = 0
     ANCHORED = 1
@@ -37,6 +47,11 @@ class Seen(IntEnum):
     ABSGRAD = 1
     WEIGHT = 2
     WIDTH = 3
+
+
+class Openness(IntEnum):
+    SIDE = 49
+    """Of the table of the directions in which there is sky."""
 
 
 class SkyBits(IntEnum):

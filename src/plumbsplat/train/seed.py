@@ -1,84 +1,117 @@
 """The Gaussians that training starts from.
 
-They lie on the laser's surface, and elsewhere at the sparse points and at pixels set at their neighbours' distance.
-Wherever the points round one form a plane, it starts flat in that plane.
+They lie on the laser's surface, and elsewhere at the sparse points and at stereo's pixels. Wherever the surface round
+one is a plane, it starts flat in that plane. A bare plane gets few, large ones, which leaves the budget for detail.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import logit
 
-from plumbsplat.points import fit_planes
+from plumbsplat.points import Rows, fit_planes, one_per_cell
 from plumbsplat.render import Gaussians, upload_gaussians
 from plumbsplat.sensors import Camera, pixel_sizes
 from plumbsplat.splats import SH_DC, Splats
 from plumbsplat.splats.gaussians import turning_z_to
+from plumbsplat.stereo import Kind, PixelSamples
 from plumbsplat.train.optim.adam import FILTER_PIXELS
 from plumbsplat.train.surface import Surface
-from plumbsplat.train.survey import Survey
 
-_GUESSED_OPACITY, _MEASURED_OPACITY = 0.3, 0.7
+_GUESSED_OPACITY, _SURE_OPACITY = 0.3, 0.7
 _NEIGHBOURS = 10
+_BARE_RADIANS, _BARE_PIXELS = 0.06, 24
+"""The spacing on a bare plane, as the nearest camera sees it, is the lesser of these."""
 
 
-class _Discs(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Seeds(Rows):
     positions: np.ndarray
     normals: np.ndarray
     spacing: np.ndarray
     thickness: np.ndarray
-    opacities: np.ndarray
+    is_sure: np.ndarray
+    """Whether it lies on the laser's surface or on one of stereo's planes."""
+    colours: np.ndarray
+
+    def splats(self) -> Splats:
+        return Splats(
+            positions=self.positions,
+            log_scales=np.log(np.column_stack([0.7 * self.spacing, 0.7 * self.spacing, self.thickness])),
+            wxyz=turning_z_to(self.normals),
+            opacity_logits=logit(np.where(self.is_sure, _SURE_OPACITY, _GUESSED_OPACITY)),
+            harmonics=((self.colours - 0.5) / SH_DC)[:, None],
+        )
 
 
-def seed_splats(
-    survey: Survey, points: np.ndarray, surface: Surface | None, count: int, rng: np.random.Generator
-) -> Splats:
-    """At most `count` from pixels, twice as many from sparse points, and one from each sample of the surface."""
-    # With no point to go by, any distance on the scale of the cameras' spread will do.
-    spread = float(np.linalg.norm(survey.origins.std(axis=0))) or 1.0
-    ranges = np.where(np.isnan(survey.ranges), spread * 8 ** rng.random(len(survey.ranges)), survey.ranges)
-    pixels = survey.origins + ranges[:, None] * survey.directions
-    positions = np.concatenate([rng.permutation(pixels)[:count], rng.permutation(points)[: 2 * count]])
-    if surface:
-        # The laser's samples are thinned to about the density of sparse points, lest they alone decide each plane.
-        some = rng.permutation(surface.samples.points)[: max(len(points), 5000)]
-        discs = _with_measured(_guessed(positions, np.concatenate([points, some]), spread), surface)
-    else:
-        discs = _guessed(positions, points, spread)
-
+def find_seeds(
+    pixels: PixelSamples,
+    points: np.ndarray,
+    surface: Surface | None,
+    cameras: Sequence[Camera],
+    count: int,
+    rng: np.random.Generator,
+) -> Seeds:
+    """At most `count` from pixels with detail, as many from sparse points, and what covers planes and scans."""
+    pixels, points = pixels.take(rng.permutation(len(pixels.kinds))), rng.permutation(points)
+    is_bare, tree = pixels.kinds == Kind.BARE_PLANE, KDTree(pixels.points, balanced_tree=False)
+    detailed, bare = pixels.take(np.flatnonzero(~is_bare)[:count]), pixels.take(is_bare)
+    positions = np.concatenate([detailed.points, points[:count]])
+    normals = np.concatenate([detailed.normals, np.zeros_like(points[:count])])
     # The model's own colours are not used: withheld photos went into them, and some tools leave them black.
-    colours = survey.colours[KDTree(pixels).query(discs.positions, workers=-1)[1]]
-    return Splats(
-        positions=discs.positions,
-        log_scales=np.log(np.column_stack([0.7 * discs.spacing, 0.7 * discs.spacing, discs.thickness])),
-        wxyz=turning_z_to(discs.normals),
-        opacity_logits=logit(discs.opacities),
-        harmonics=((colours - 0.5) / SH_DC)[:, None],
-    )
+    colours = np.concatenate([detailed.colours, pixels.colours[tree.query(points[:count], eps=0.5)[1]]])
+    seeds = _guessed(positions, normals, colours, points, pixel_sizes(cameras, positions))
+    seeds = Seeds.joined([seeds, _thinned(_sure(bare.points, bare.normals, 0.0, 0.0, bare.colours), cameras)])
+    if not surface:
+        return seeds
 
-
-def _guessed(positions: np.ndarray, known: np.ndarray, spread: float) -> _Discs:
-    """Flat and moved onto the plane of the known points round it, where they have one; else nearly round."""
-    normals, flat = np.tile([0.0, 0, 1], (len(positions), 1)), np.zeros(len(positions), bool)
-    if len(known) >= _NEIGHBOURS:
-        moved, normals, deviations = fit_planes(positions, known, _NEIGHBOURS)
-        flat = deviations[:, 0] < 0.3 * deviations[:, 1]
-        positions = np.where(flat[:, None], moved, positions)
-    spacing = KDTree(positions).query(positions, 4)[0][:, 1:].mean(axis=1).clip(1e-6 * spread, 100 * spread)
-    thickness = np.where(flat, 0.15, 0.6) * spacing
-    return _Discs(positions, normals, spacing, thickness, np.full(len(positions), _GUESSED_OPACITY))
-
-
-def _with_measured(guessed: _Discs, surface: Surface) -> _Discs:
-    """The surface's samples, and those of the guesses that lie where it has none."""
-    samples, (nearest, _) = surface.samples, surface.nearest(guessed.positions)
-    distances = np.linalg.norm(guessed.positions - samples.points[nearest], axis=1)
-    blind = distances > 1.5 * samples.spacing[nearest] + surface.margins[nearest]
+    samples = surface.samples
+    nearest = tree.query(samples.points, eps=0.5, workers=-1)[1]
     thickness = np.where(samples.flat, surface.thickness, 0.3 * samples.spacing)
-    measured = samples.points, samples.normals, samples.spacing, thickness, np.full(len(thickness), _MEASURED_OPACITY)
-    return _Discs(*(np.concatenate([guess[blind], sure]) for guess, sure in zip(guessed, measured, strict=True)))
+    measured = _sure(samples.points, samples.normals, samples.spacing, thickness, pixels.colours[nearest])
+    is_plain = samples.flat & is_bare[nearest]
+    plain = _thinned(measured.take(rng.permutation(np.flatnonzero(is_plain))), cameras)
+    return Seeds.joined([seeds.take(~surface.covers(seeds.positions)), measured.take(~is_plain), plain])
+
+
+def _sure(
+    positions: np.ndarray,
+    normals: np.ndarray,
+    spacing: np.ndarray | float,
+    thickness: np.ndarray | float,
+    colours: np.ndarray,
+) -> Seeds:
+    ones = np.ones(len(positions))
+    return Seeds(positions, normals, spacing * ones, thickness * ones, ones > 0, colours)
+
+
+def _guessed(
+    positions: np.ndarray, normals: np.ndarray, colours: np.ndarray, points: np.ndarray, pixels: np.ndarray
+) -> Seeds:
+    """Those with no normal lie on the plane of the sparse points round them, if these have one, or else are round."""
+    is_sure = np.vecdot(normals, normals) > 0
+    is_flat, loose = is_sure.copy(), np.flatnonzero(~is_sure)
+    normals[loose] = 0, 0, 1
+    if len(points) >= _NEIGHBOURS:
+        moved, normals[loose], deviations = fit_planes(positions[loose], points, _NEIGHBOURS)
+        is_close = np.linalg.norm(moved - positions[loose], axis=1) < deviations[:, 1]
+        is_flat[loose] = is_close & (deviations[:, 0] < 0.3 * deviations[:, 1])
+        positions[loose] = np.where(is_flat[loose, None], moved, positions[loose])
+    gaps = KDTree(positions, balanced_tree=False).query(positions, 4, workers=-1)[0][:, 1:].mean(axis=1)
+    spacing = gaps.clip(0.5 * pixels, 100 * pixels)
+    return Seeds(positions, normals, spacing, np.where(is_flat, 0.15, 0.6) * spacing, is_sure, colours)
+
+
+def _thinned(seeds: Seeds, cameras: Sequence[Camera]) -> Seeds:
+    """Few and wide."""
+    pixels = pixel_sizes(cameras, seeds.positions)
+    spacing = pixels * np.clip(_BARE_RADIANS * max(camera.lens.focal for camera in cameras), 3, _BARE_PIXELS)
+    wide = replace(
+        seeds, spacing=np.maximum(spacing, seeds.spacing), thickness=np.maximum(0.2 * pixels, seeds.thickness)
+    )
+    return wide.take(one_per_cell(seeds.positions, spacing))
 
 
 def start_gaussians(splats: Splats, cameras: Sequence[Camera]) -> Gaussians:

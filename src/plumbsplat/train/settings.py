@@ -86,6 +86,8 @@ class AdamSettings:
     radian at the least. Ordinary viewers misdraw wider ones."""
     rotation_rate: Number = 0.02
     opacity_rate: Number = 0.08
+    fading: Number = 0.15
+    """A steady fall of each opacity, as a share of its rate. It removes what no photo needs."""
     colour_rate: Number = 0.02
     harmonics_rate: Number = 0.0015
     harmonics_every: Positive = 0.125
@@ -126,6 +128,8 @@ class GeometrySettings:
     depth_normal: Number = 0.05
     smoothness: Number = 0.01
     extent: Number = 0.01
+    plane_stiffness: Share = 0.3
+    """The share of the way back to one of stereo's planes that a Gaussian on it goes in a step; 0 frees them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +144,8 @@ class RefinementSettings:
     pose_rate: Number = 0.55
     """A step as a share of the corrections so far, measured by how far they move the image."""
     lens_rate: Number = 0.3
+    shutter_rate: Number = 0.55
+    """The same for the rolling shutter. 0 estimates neither that nor the motion blur."""
 
 
 @dataclass(frozen=True, kw_only=True)

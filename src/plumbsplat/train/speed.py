@@ -34,7 +34,7 @@ def _measured(device: Device) -> float:
 
 
 def _time_passes(side: int) -> float:
-    """The median seconds of a forward and a backward pass over side² pixels."""
+    """The least seconds of a forward and a backward pass over side² pixels. Other programs only add to that."""
     rng, count = np.random.default_rng(0), side * side // _PIXELS_PER_GAUSSIAN
     positions = rng.uniform([-0.5, -0.5, 0.99], [0.5, 0.5, 1.01], (count, 3))
     wall = Splats(
@@ -46,10 +46,10 @@ def _time_passes(side: int) -> float:
     )
     bundle = lens_bundle(make_lens("PINHOLE", side, side, [side, side, side / 2, side / 2]))
     gaussians, workspace, seconds = upload_gaussians(wall), Workspace(), []
-    for _ in range(7):
+    for _ in range(12):
         began = time.perf_counter()
         frame = render(gaussians, Rays(bundle, np.eye(4)), RenderOptions(), workspace)
         frame.backward(frame.zero_gradients())
         wait()
         seconds.append(time.perf_counter() - began)
-    return float(np.median(seconds[2:]))
+    return min(seconds)

@@ -34,3 +34,8 @@ class Surface:
         spacing, margins = self.samples.spacing[nearest], self.margins[nearest]
         on_patch = (np.abs(heights) < margins + 0.1 * spacing) & (distances < 1.5 * spacing + margins)
         return nearest, on_patch
+
+    def covers(self, points: np.ndarray) -> np.ndarray:
+        """Whether each point is near enough a sample, on or off its patch, that the laser speaks for it."""
+        distances, nearest = self._tree.query(points, eps=0.5, workers=-1)
+        return distances < 1.5 * self.samples.spacing[nearest] + self.margins[nearest]

@@ -13,6 +13,7 @@ from plumbsplat.train.optim.adam import GaussianAdam
 from plumbsplat.train.optim.anchors import Anchors
 from plumbsplat.train.optim.appearance import AppearanceOptimiser
 from plumbsplat.train.optim.densify import Densifier
+from plumbsplat.train.optim.planes import PlanePrior
 from plumbsplat.train.optim.refine import Refiner
 from plumbsplat.train.optim.tables import TrainedGaussians
 from plumbsplat.train.parts import (
@@ -42,6 +43,7 @@ class Trainer:
         *,
         beams: BeamSource | None = None,
         anchors: Anchors | None = None,
+        planes: PlanePrior | None = None,
     ) -> None:
         self.model, self.settings, self.photos, self.anchors = model, settings, photos, anchors
         self.appearance: AppearanceOptimiser = photos.appearance
@@ -49,7 +51,8 @@ class Trainer:
         self._densifier, self.history, self.steps = Densifier(model, settings, anchors), LossHistory(), 0
         adam = GaussianAdam(model, settings, focal=photos.focal)
 
-        gaussians: list[Optimiser] = [adam.step, *([anchors.constrain] if anchors else []), model.update_bounds]
+        self._planes, constraints = planes, [part.constrain for part in (planes, anchors) if part]
+        gaussians: list[Optimiser] = [adam.step, *constraints, model.update_bounds]
         cameras: list[Optimiser] = [self.appearance.step, *([self.refiner.step] if self.refiner else [])]
         self.sources: list[tuple[Source, Sequence[Optimiser]]] = [
             (photos, [self._densifier.observe, *gaussians, *cameras])
@@ -100,6 +103,8 @@ class Trainer:
         """Label the Gaussians afresh, prune them, and grow them towards a `target` count."""
         with exclusive:
             self.check_finite()
+            if self._planes:
+                self._planes.fade_sunken()
             self._densifier.densify(target)
 
     def check_finite(self) -> None:

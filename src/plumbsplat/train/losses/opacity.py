@@ -11,7 +11,10 @@ from plumbsplat.train.sources.target import PhotoTarget, Pixels, counts, load_sk
 
 
 class OpacityPrior(Loss):
-    """weight · (p · opacity + (1 - p) · (1 - opacity)), where p is the pixel's probability of being sky."""
+    """weight · (p · opacity + (1 - p) · (1 - opacity)), where p is the pixel's probability of being sky.
+
+    Where that is certain, it is ten times as strong, since clouds that moved between photos call for Gaussians.
+    """
 
     name = "opacity"
 
@@ -39,7 +42,11 @@ def _compare(
         for k in range(run_length(run, packets)):
             piece = run_piece(run, k)
             valid, sky = qd.select(counts(pixels, piece), zeros() + 1, 0.0), load_sky(pixels, piece)
-            gradient = valid * filled(weight) * (2 * sky - 1)
+            gradient = (
+                valid
+                * filled(weight)
+                * qd.select(sky > 0.99, 10.0, qd.select((sky < 0.1) & (opacity[piece] < 0.85), -4.0, 2 * sky - 1))
+            )
             grad_opacity[piece] = grad_opacity[piece] + gradient
             value += gradient * opacity[piece] + valid * filled(weight) * (1 - sky)
             count += 3 * valid

@@ -36,6 +36,7 @@ from plumbsplat.train.settings import Settings
 
 FILTER_PIXELS = 0.2**0.5
 """The 3D filter's standard deviation, in pixels of the view that sees a Gaussian most finely."""
+_FADING_UNTIL = 0.8
 _PIXELS_A_TURN = 5
 """About how far a unit of a quaternion moves a Gaussian's edge."""
 _REFERENCE_FOCAL, _MOST_HASTE = 100, 4
@@ -70,6 +71,7 @@ class _Rules:
     beta1: qd.f32
     beta2: qd.f32
     flattening: qd.f32
+    fading: qd.f32
     widest: qd.f32
     """In 3D filters."""
 
@@ -109,6 +111,7 @@ class GaussianAdam:
             beta1=settings.beta1,
             beta2=settings.beta2,
             flattening=settings.flattening,
+            fading=settings.fading * (progress < _FADING_UNTIL),
             widest=settings.widest * self._focal / FILTER_PIXELS,
         )
         _step(self._model.gaussians, update.gradients, _Moments(*(table.array for table in self._tables)), rules)
@@ -141,6 +144,9 @@ def _step(gaussians: Gaussians, gradients: Gradients, moments: _Moments, rules: 
                 step = rate * unbias * exp_avg / (root(exp_avg_sq) + root_second * eps)
                 store(gaussians.parameters, at, column, load(gaussians.parameters, at, column) - step)
             _tame_scales(gaussians, at, blur, is_touched & (blur > 0), rules)
+            logit = load(gaussians.parameters, at, Column.OPACITY_LOGIT)
+            faded = qd.select(is_touched, logit - filled(rules.fading * rules.opacity), logit)
+            store(gaussians.parameters, at, Column.OPACITY_LOGIT, faded)
 
 
 @qd.func

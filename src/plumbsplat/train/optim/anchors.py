@@ -11,17 +11,12 @@ import quadrants as qd
 
 from plumbsplat.device import Lanes, kernel
 from plumbsplat.device.simd import (
-    Static,
-    Value,
     block_of,
     filled,
     greater,
     has_bit,
-    inverse_root,
-    lesser,
     load,
     load_many,
-    magnitude,
     piece_count,
     place,
     root,
@@ -31,11 +26,12 @@ from plumbsplat.device.simd import (
 )
 from plumbsplat.device.teams import in_chunks
 from plumbsplat.render import Gaussians, Gradients, Statistics
-from plumbsplat.render.algebra import cross, dot, plus_scaled, rotated_axes, scaled, times
-from plumbsplat.render.gaussians import cluster_count, load_parameters, load_quaternion
+from plumbsplat.render.algebra import dot, plus_scaled, scaled
+from plumbsplat.render.gaussians import cluster_count, load_parameters
 from plumbsplat.render.layout import Column
 from plumbsplat.train.layout import Anchor, Label
 from plumbsplat.train.optim.adam import rate_decay
+from plumbsplat.train.optim.flat import pull_to_plane
 from plumbsplat.train.optim.tables import Inherit, TrainedGaussians
 from plumbsplat.train.parts import Update
 from plumbsplat.train.settings import Settings
@@ -133,41 +129,12 @@ def _constrain(gaussians: Gaussians, gradients: Gradients, table: Lanes, log_thi
         if gradients.touched[block_of(piece)] != 0:
             at, row = place(piece, Anchor.WIDTH), place(piece, Column.WIDTH)
             is_touched = has_bit(gradients.touched[block_of(piece)], piece)
-            normal, position = (
-                load_many(table, at, Anchor.NORMAL, 3),
-                load_parameters(gaussians, piece, Column.POSITION, 3),
-            )
-            rise = qd.select(is_touched, load(table, at, Anchor.HEIGHT) - dot(normal, position), 0.0)
-            store_many(gaussians.parameters, row, Column.POSITION, plus_scaled(position, normal, rise))
-            _lay_flat(
-                gaussians, piece, normal, is_touched & (load(table, at, Anchor.IS_FLAT) > 0), filled(log_thickness)
-            )
+            share, normal = qd.select(is_touched, zeros() + 1, 0.0), load_many(table, at, Anchor.NORMAL, 3)
+            is_flat, height = load_many(table, at, Anchor.IS_FLAT, 2)
+            pull_to_plane(gaussians, piece, normal, height, share, share * is_flat, filled(log_thickness))
 
             fades = is_touched & (load(table, at, Anchor.LABEL) == qd.static(float(Label.BLOCKING)))
             faded = load(table, at, Anchor.OPACITY_LOGIT) - qd.select(fades, filled(fading), 0.0)
             store(table, at, Anchor.OPACITY_LOGIT, faded)
             logit = load(gaussians.parameters, row, Column.OPACITY_LOGIT)
             store(gaussians.parameters, row, Column.OPACITY_LOGIT, qd.select(fades, faded, logit))
-
-
-@qd.func
-def _lay_flat(gaussians: Gaussians, piece: Value, normal: Static, is_due: Value, log_thickness: Value) -> None:
-    """Turn a Gaussian's axis that is nearest the normal onto it, and keep it thin along that axis."""
-    wxyz, _ = load_quaternion(gaussians, piece)
-    axes, row = rotated_axes(wxyz), place(piece, Column.WIDTH)
-    cosines, best, thin, upright = times(axes, normal), zeros() - 1, zeros(), [zeros(), zeros(), zeros()]
-    for k in qd.static(range(3)):
-        is_better = magnitude(cosines[k]) > best
-        best, thin = qd.select(is_better, magnitude(cosines[k]), best), qd.select(is_better, 1.0 * k, thin)
-        for c in qd.static(range(3)):
-            upright[c] = qd.select(is_better, qd.select(cosines[k] < 0, -1 * axes[k][c], axes[k][c]), upright[c])
-    w, v, xyz = 1 + best, cross(upright, normal), [wxyz[1], wxyz[2], wxyz[3]]
-    shrink = inverse_root(w * w + dot(v, v))
-    x, y, z = plus_scaled(plus_scaled(cross(v, xyz), xyz, w), v, wxyz[0])
-    for k, value in qd.static(enumerate((w * wxyz[0] - dot(v, xyz), x, y, z))):
-        stored = load(gaussians.parameters, row, Column.WXYZ + k)
-        store(gaussians.parameters, row, Column.WXYZ + k, qd.select(is_due, value * shrink, stored))
-    for k in qd.static(range(3)):
-        log_scale = load(gaussians.parameters, row, Column.LOG_SCALE + k)
-        thinned = qd.select(is_due & (thin == 1.0 * k), lesser(log_scale, log_thickness), log_scale)
-        store(gaussians.parameters, row, Column.LOG_SCALE + k, thinned)

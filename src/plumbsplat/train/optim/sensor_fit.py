@@ -25,13 +25,13 @@ class SensorFit:
     def __init__(self, sensor: Sensor, photos: int, settings: AppearanceSettings) -> None:
         self.sensor, self._settings, self._has_enough = sensor, settings, photos >= _FEWEST_PHOTOS
         self.adams = {name: HostAdam(getattr(sensor, name)[None]) for name in ("vignetting", "response", "rim", "flat")}
-        self.photos, self._values, self._gradients = 0, 0, np.zeros(Shared.BACKGROUND)
+        self.photos, self._values, self._gradients = 0, 0, np.zeros(Shared.WIDTH)
         x, y, radius = rim_frame(sensor.given)
         self._is_outer = np.hypot(CELL_X - x, CELL_Y - y) > radius / 2
 
     def gather(self, gradients: np.ndarray, *, values: int) -> None:
         """Take one photo's gradients (Shared.WIDTH,), which are summed over so many `values`."""
-        self._gradients += gradients[: Shared.BACKGROUND]
+        self._gradients += gradients
         self.photos, self._values = self.photos + 1, self._values + values
 
     def step(self, pace: float) -> None:
@@ -62,7 +62,7 @@ class SensorFit:
         """The splats could undo any curve, so a prior holds it near the identity, where they look right without it."""
         response = self.sensor.response
         gradient = np.vecdot(jacobian_of(response_hinges, response), grad_hinges[:, None])
-        self.adams["response"].step(0, gradient + 0.1 * _variance_gradient(response) + 0.003 * response, rate)
+        self.adams["response"].step(0, gradient + 0.1 * _variance_gradient(response) + 0.03 * response, rate)
 
     def _fit_rim(self, grad_rim: np.ndarray, rate: float) -> None:
         rim = self.sensor.rim

@@ -8,6 +8,7 @@ import numpy as np
 
 from plumbsplat.device import Pool
 from plumbsplat.render import Detail, RenderOptions, camera_rays
+from plumbsplat.splats import Splats
 from plumbsplat.train.dataset import Dataset
 from plumbsplat.train.optim.appearance import AppearanceOptimiser
 from plumbsplat.train.optim.refine import Refiner
@@ -25,7 +26,7 @@ _ROUGH_TRANSMITTANCE, _ROUGH_ALPHA = 4, 0.02
 
 
 class PhotoSource:
-    """The photos' cameras are in the Gaussians' frame. A `refiner` corrects them."""
+    """The photos' cameras are in the Gaussians' frame. A `refiner` corrects them. No sky shows through `solids`."""
 
     def __init__(
         self,
@@ -35,6 +36,8 @@ class PhotoSource:
         refiner: Refiner | None,
         settings: Settings,
         rng: np.random.Generator,
+        *,
+        solids: Splats | None = None,
     ) -> None:
         self.photos, self.losses, self.appearance, self.refiner = dataset.photos, losses, appearance, refiner
         self.cameras = dataset.cameras
@@ -43,7 +46,9 @@ class PhotoSource:
         self.rays = 0
         """How many it has given so far."""
         self._settings, self._order, self._pool = settings, Order(len(self.photos), rng), Pool()
-        self._cache = PhotoCache(dataset, appearance, settings.photo_megabytes)
+        self._cache = PhotoCache(
+            dataset, appearance, settings.photo_megabytes, solids, may_roll=bool(refiner and refiner.shutters)
+        )
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -80,12 +85,15 @@ class PhotoSource:
             by_centre=by_centre,
         )
         self.rays += loaded.rays
+        rays = camera_rays(loaded.bundle, camera, self._pool)
+        if shutters := self.refiner and self.refiner.shutters:  # so that even no blur has a gradient
+            rays = rays._replace(motion=shutters.rate(index), exposure=shutters.exposure(index))
         return PhotoBatch(
-            rays=camera_rays(loaded.bundle, camera, self._pool),
+            rays=rays,
             target=PhotoTarget(loaded.pixels, replace(camera, lens=loaded.optics.lens)),
             losses=losses,
             options=options,
-            to_rays=bool(self.refiner and self.refiner.is_due(progress)),
+            to_rays=bool(self.refiner and self.refiner.is_due(progress) and not by_centre),
             moves=not by_centre,  # or surfaces would bend to suit that order
             turns=not by_centre,
             shrink=loaded.shrink,

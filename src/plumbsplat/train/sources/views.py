@@ -7,6 +7,7 @@ from plumbsplat.appearance import Optics
 from plumbsplat.device import current_device, download, wait
 from plumbsplat.render import Bundle
 from plumbsplat.render.tree import Tree, pruned
+from plumbsplat.splats import Splats
 from plumbsplat.train.dataset import Dataset
 from plumbsplat.train.optim.appearance import AppearanceOptimiser
 from plumbsplat.train.plan import PHOTOS_SHARE
@@ -40,10 +41,19 @@ class PhotoCache:
     Photos come in a random order, so no other choice of which to keep would do better.
     """
 
-    def __init__(self, dataset: Dataset, appearance: AppearanceOptimiser, megabytes: float) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        appearance: AppearanceOptimiser,
+        megabytes: float,
+        solids: Splats | None,
+        *,
+        may_roll: bool,
+    ) -> None:
         self._photos, self._is_shrunk, self._appearance = dataset.photos, dataset.shrink > 1, appearance
         self._budget = min(1e6 * megabytes, PHOTOS_SHARE * current_device().memory)
-        self._marker = SkyMarker(appearance.sky.openness) if appearance.sky.openness.any() else None
+        self._marker = SkyMarker(appearance.sky.openness, solids) if appearance.sky.openness.any() else None
+        self._may_roll = may_roll
         self._start(1.0)
 
     def load(self, index: int, shrink: float) -> LoadedPhoto:
@@ -68,7 +78,7 @@ class PhotoCache:
 
     def _load_optics(self, index: int) -> Optics:
         sensor, camera = self._appearance.sensor(index), self._photos[index].camera
-        width, height, is_rolling = camera.lens.width, camera.lens.height, camera.shutter is not None
+        width, height, is_rolling = camera.lens.width, camera.lens.height, self._may_roll or camera.shutter is not None
         shrink = max(min(self._shrink, min(width, height) // _SMALLEST_SIDE), 1)
         lens = sensor.refined.resized(round(width / shrink), round(height / shrink))
         if lens.circle and (shrink > 1 or self._is_shrunk):  # that blends the dark outside into the outermost pixels

@@ -18,7 +18,7 @@ from plumbsplat.sensors.twists import carried, motions, twists_between
 from plumbsplat.train.optim.refine.flow import PixelAdam, twist_metric
 
 _RIGID_PIXELS = 0.05
-_SHARED_PACE, _SHARED_HEAD_START = 0.15, 0.3
+_SHARED_PACE, _SHARED_HEAD_START = 0.22, 0.4
 """Shares of the rate: a mounting must be found before the scene has bent to it."""
 _MOMENT = 0.01
 """Seconds over which the trajectory's rate is taken."""

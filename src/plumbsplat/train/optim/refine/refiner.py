@@ -10,14 +10,14 @@ import numpy as np
 
 from plumbsplat.appearance import Optics, Sensor
 from plumbsplat.capture import Photo
-from plumbsplat.device import Pending
 from plumbsplat.lidar import SurfaceSamples, Trajectory
 from plumbsplat.sensors import Camera, Equirectangular
 from plumbsplat.train.optim.refine.followers import follow_neighbours
 from plumbsplat.train.optim.refine.gauge import Gauge
-from plumbsplat.train.optim.refine.gradients import camera_gradients
+from plumbsplat.train.optim.refine.gradients import CameraGradients
 from plumbsplat.train.optim.refine.lenses import LensFit
 from plumbsplat.train.optim.refine.poses import Poses
+from plumbsplat.train.optim.refine.shutter import Shutters
 from plumbsplat.train.parts import Later, StateDict, Stateful, Update, joined_state, load_joined_state
 from plumbsplat.train.settings import RefinementSettings
 from plumbsplat.train.sources.photo_batch import PhotoBatch
@@ -31,6 +31,8 @@ _FREE_UNTIL, _BIAS_PIXELS = 0.35, 1.5
 Pixels, here and below, are of the size that the run has reached."""
 _CENTRE_FROM = 0.3
 """A lens's centre waits for the poses, or it would take up a part of a mounting's turn."""
+_READOUT_FROM, _READOUT_NOISE_PIXELS = 0.25, 0.17
+"""So does a rolling shutter. One that skews the picture by less than this, as a root mean square, is dropped."""
 _JUDGED_AT, _NOISE_PIXELS = 0.42, 0.35
 """Exact cameras get corrections too, from what the scene has yet to learn. Any no larger than those are dropped."""
 _FINE_NOISE_PIXELS = 0.1
@@ -53,10 +55,12 @@ class Refiner:
         *,
         trajectory: Trajectory | None = None,
         measured: SurfaceSamples | None = None,
+        readout: float = 0.0,
     ) -> None:
         self._photos, self._settings = [*photos, *withheld], settings
-        self.poses = Poses(self._photos, np.arange(len(self._photos)) < len(photos), points, trajectory)
-        self._gauge, self._anchored = Gauge(self.poses, measured), measured is not None
+        self._trained, self._trajectory = np.arange(len(self._photos)) < len(photos), trajectory
+        self._measured, self._readout = measured, readout
+        self._measure_on(points)
         self.lenses = {
             lens: LensFit(lens)
             for lens, count in Counter(photo.camera.lens for photo in photos).items()
@@ -64,16 +68,27 @@ class Refiner:
         }
         self._places = {lens: place for place, lens in enumerate(self.lenses, 1)}
         self._steps = 0
-        self.verdicts = np.zeros(1 + len(self.lenses))
-        """For the poses and then each lens: 0 until it is judged, then 1 if it is refined on, or -1 if it was right."""
+        self.verdicts = np.append(np.zeros(1 + len(self.lenses)), 1 if readout else 0 if self.shutters else -1)
+        """For the poses, each lens and the readouts: 0 until judged, then 1 if refined on, or -1 if they were right."""
+
+    def _measure_on(self, points: np.ndarray) -> None:
+        """Start the corrections whose steps are in pixels of these points' motion."""
+        self._points, path = points, self._trajectory.at if self._trajectory else None
+        self.poses = Poses(self._photos, self._trained, points, self._trajectory)
+        self._gauge = Gauge(self.poses, self._measured)
+        is_timed = self._settings.shutter_rate and all(photo.time is not None for photo in self._photos)
+        self.shutters = Shutters(self._photos, self.poses, self._readout, path) if is_timed else None
 
     def is_due(self, progress: float) -> bool:
-        return self._settings.refine_from <= progress < self._settings.refine_until and bool(self.verdicts.max() >= 0)
+        return self._settings.refine_from <= progress < self._settings.refine_until and bool(
+            self.shutters or self.verdicts.max() >= 0
+        )
 
     def camera(self, index: int) -> Camera:
         camera = self._photos[index].camera
         lens = self.lenses[camera.lens].lens if camera.lens in self.lenses else camera.lens
-        return replace(camera, lens=lens, world_from_camera=self.poses.at(np.array([index]))[0])
+        camera = replace(camera, lens=lens, world_from_camera=self.poses.at(np.array([index]))[0])
+        return self.shutters.given_to(camera, index) if self.shutters else camera
 
     def step(self, update: Update) -> Later | None:
         batch = update.batch
@@ -81,20 +96,21 @@ class Refiner:
         if not batch.to_rays:
             return None
         fit = self.lenses.get(batch.optics.sensor.given)
-        gradients = camera_gradients(update.frame, update.gradients, fit.jacobian(batch.optics) if fit else None)
+        gradients = CameraGradients(update.frame, update.gradients, fit.jacobian(batch.optics) if fit else None)
         return partial(self._learn, batch.index, batch.optics, batch.shrink, gradients, update.progress)
 
-    def _learn(self, index: int, optics: Optics, shrink: float, gradients: Pending, progress: float) -> None:
+    def _learn(self, index: int, optics: Optics, shrink: float, gradients: CameraGradients, progress: float) -> None:
         settings, sensor = self._settings, optics.sensor
-        torque, force, grad_lens = np.split(gradients.result(), [3, 6])
         # Errors are found at the size that shows them, and the last steps are too small to leave any jitter.
         done = (progress - settings.refine_from) / (settings.refine_until - settings.refine_from)
         pace = shrink**0.5 * (1 - done) ** 1.5
         if self.verdicts[0] >= 0:
-            self._step_poses(index, np.append(torque, force @ self._photos[index].camera.rotation), pace, done, shrink)
+            self._step_poses(index, gradients.pose, pace, done, shrink)
+        if self.shutters:
+            self._step_shutters(self.shutters, index, gradients, pace, done, shrink)
         if (place := self._places.get(sensor.given)) and self.verdicts[place] >= 0:
             fit = self.lenses[sensor.given]
-            fit.gather(grad_lens)
+            fit.gather(gradients.lens)
             if fit.photos >= _FEWEST_PHOTOS and progress - fit.since > 1 / (shrink * _LENS_STEPS):
                 fit.step(pace * settings.lens_rate, progress, centre_too=done > _CENTRE_FROM)
                 if self._is_to_be_judged(place, done):
@@ -111,27 +127,44 @@ class Refiner:
                 self._gauge.undo_bias(_BIAS_PIXELS * shrink)
             self._gauge.undo_drift()
             poses.share_out()
+            if self.shutters:
+                self.shutters.follow_clock(poses.clock_seconds or 0.0)
             if self._is_to_be_judged(0, done):
                 moved = np.sqrt(np.mean(poses.pixels(poses.changes())[poses.trained] ** 2))
                 self._judge(0, poses, has_moved=moved > _NOISE_PIXELS * shrink)
 
+    def _step_shutters(
+        self, shutters: Shutters, index: int, gradients: CameraGradients, pace: float, done: float, shrink: float
+    ) -> None:
+        if self.verdicts[-1] >= 0 and done > _READOUT_FROM:
+            has_skew = self.verdicts[-1] > 0 or shutters.pixels() > _READOUT_NOISE_PIXELS
+            shutters.step(index, gradients.shutter, pace * self._settings.shutter_rate, turns_too=has_skew)
+            if self._is_to_be_judged(-1, done - _READOUT_FROM / 2):
+                self._judge(-1, shutters, has_moved=shutters.pixels() > _READOUT_NOISE_PIXELS * shrink)
+        if shrink == 1:
+            shutters.step_blur(index, gradients.blur, 1 - done)
+
     def _is_to_be_judged(self, place: int, done: float) -> bool:
         return not self.verdicts[place] and done > _JUDGED_AT
 
-    def _judge(self, place: int, corrections: Poses | LensFit, *, has_moved: bool) -> None:
+    def _judge(self, place: int, corrections: Poses | LensFit | Shutters, *, has_moved: bool) -> None:
         self.verdicts[place] = 1 if has_moved else -1
         if not has_moved:
             corrections.forget()
 
     def _parts(self) -> dict[str, Stateful]:
         poses = {f"poses {k}": adam for k, adam in enumerate(self.poses.adams())}
-        return {**poses, **{f"lens {k}": fit.adam for k, fit in enumerate(self.lenses.values())}}
+        shutters = self.shutters.parts() if self.shutters else {}
+        return {**poses, **shutters, **{f"lens {k}": fit.adam for k, fit in enumerate(self.lenses.values())}}
 
     def state_dict(self) -> StateDict:
-        return joined_state(self._parts()) | {"verdicts": self.verdicts}
+        return joined_state(self._parts()) | {"verdicts": self.verdicts, "points": self._points}
 
     def load_state_dict(self, state: Mapping[str, np.ndarray]) -> None:
+        self._measure_on(state["points"].reshape(-1, 3))
         load_joined_state(self._parts(), state)
+        if self.shutters:
+            self.shutters.follow_clock(self.poses.clock_seconds or 0.0)
         self.verdicts[...] = state["verdicts"].reshape(self.verdicts.shape)
         for fit in self.lenses.values():
             fit.follow()
@@ -161,7 +194,7 @@ class Refiner:
                 for given, fit in self.lenses.items()
             ],
         }
-        if self._anchored:
+        if self._measured is not None:
             report["mountings"] = [
                 {
                     "camera": names[row],
@@ -170,6 +203,15 @@ class Refiner:
                     "twist": [_rounded(value) for value in twist],
                 }
                 for row, twist in poses.mountings().items()
+            ]
+        if shutters := self.shutters:
+            report["shutters"] = [
+                {
+                    "camera": names[row],
+                    "readout": _rounded(shutters.readout(row)),
+                    "exposure": _rounded(shutters.exposure(row)),
+                }
+                for row in np.unique(poses.mount_of, return_index=True)[1]
             ]
         if poses.clock_seconds is not None:
             report["clock_seconds"] = _rounded(poses.clock_seconds)

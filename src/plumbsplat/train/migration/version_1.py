@@ -1,4 +1,4 @@
-"""Checkpoints of format version 1, in today's terms."""
+"""From checkpoints of format version 1 to version 2."""
 
 import json
 from collections.abc import Mapping
