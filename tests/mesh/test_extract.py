@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import trimesh
 from scenes import LENSES, discs
+from scipy.spatial import KDTree
 
-from plumbsplat import Camera, Scene
+from plumbsplat import Camera, Scene, Splats
 from plumbsplat.capture import CameraFile
 from plumbsplat.mesh.stations import Station
 
@@ -55,3 +57,69 @@ def test_a_scanner_carves_the_side_that_no_camera_saw():
 
     assert not has_far_side(scene)
     assert has_far_side(replace(scene, stations=(Station(np.array([-2.0, 0, 0]), np.full((90, 180), 3.0)),)))
+
+
+def sheet(corner, across, along, spacing=0.03):
+    """Points on a parallelogram, and its normal."""
+    u, v = np.meshgrid(*(np.linspace(0, 1, round(np.linalg.norm(side) / spacing)) for side in (across, along)))
+    return corner + np.outer(u, across) + np.outer(v, along), np.cross(across, along) / np.linalg.norm(
+        np.cross(across, along)
+    )
+
+
+def corner_of_a_room(scale=1.0, *, bias=0.0):
+    """A floor at z = 0 with a small hole, a wall at x = 1, and a pole 2 cm thick. The first two are 4 mm rough."""
+    rng = np.random.default_rng(0)
+    floor, wall = sheet([-1, -1, 0], [2, 0, 0], [0, 2, 0]), sheet([1, -1, 0], [0, 0, 1.2], [0, 2, 0])
+    floor = floor[0][np.linalg.norm(floor[0] - [-0.3, 0.5, 0], axis=1) > 0.06], floor[1]
+    parts = [
+        discs(scale * (points + rng.normal(bias, 0.004, (len(points), 1)) * normal), normal, scale * 0.022)
+        for points, normal in (floor, wall)
+    ]
+    turns = 2.4 * np.arange(1500)
+    outwards = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
+    parts.append(
+        discs(
+            scale * ([0.4, 0, 0] + 0.01 * outwards + np.outer(turns / turns[-1], [0, 0, 0.8])), outwards, scale * 0.005
+        )
+    )
+    eyes = [[-0.8, -0.7, 1.0], [-0.9, 0, 0.8], [-0.7, 0.8, 0.9], [0.1, 0.9, 1.1], [0.2, -0.9, 0.7]]
+    return Scene(Splats.joined(parts), views=CameraFile(tuple(camera_at(scale * np.array(eye)) for eye in eyes)))
+
+
+def distances(mesh, points):
+    samples = trimesh.sample.sample_surface(trimesh.Trimesh(mesh.vertices, mesh.faces), 300_000, seed=0)[0]
+    return KDTree(samples).query(points)[0]
+
+
+def test_rough_planes_come_out_flat_and_light_with_no_hole_and_a_thin_pole_is_kept():
+    scale = 300
+    mesh = corner_of_a_room(scale).mesh()
+    mesh = replace(mesh, vertices=mesh.vertices / scale)
+    read = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
+    on_planes = np.maximum(read.face_normals[:, 2], -read.face_normals[:, 0]) > np.cos(np.radians(3))
+    assert np.average(on_planes, weights=read.area_faces) > 0.85
+    assert len(mesh.faces) < 8000
+    assert read.area == pytest.approx(2 * 2 + 2 * 1.2, rel=0.12)  # with no back, which nothing saw
+    assert distances(mesh, np.linspace([0.4, 0, 0.05], [0.4, 0, 0.75])).max() < 0.02
+    borders = read.edges[trimesh.grouping.group_rows(read.edges_sorted, require_count=1)]
+    assert np.linalg.norm(mesh.vertices[borders] - [-0.3, 0.5, 0], axis=2).min() > 0.3
+
+
+def test_noisy_returns_take_out_the_splats_bias():
+    scene, rng = corner_of_a_room(bias=0.015), np.random.default_rng(1)
+    returns = rng.uniform([-1, -1, 0], [1, 1, 0], (20_000, 3)) + rng.normal(0, 0.02, (20_000, 3))
+
+    def floor_height(scene):
+        x, y, z = scene.mesh().vertices.T
+        return np.median(z[(np.abs(x) < 0.8) & (np.abs(y) < 0.8) & (np.hypot(x - 0.4, y) > 0.1)])
+
+    assert floor_height(scene) > 0.012
+    assert abs(floor_height(replace(scene, returns=returns))) < 0.002
+
+
+def test_splats_that_stop_no_ray_give_an_empty_mesh():
+    faint = discs(np.eye(3), np.eye(3), 0.1, opacity_logit=-3)
+    for splats in (faint, faint.take(slice(0))):
+        mesh = Scene(splats, views=CameraFile((camera_at(np.zeros(3)),)), returns=np.eye(3)).mesh()
+        assert (mesh.vertices.shape, mesh.faces.shape, mesh.colours.shape) == ((0, 3),) * 3

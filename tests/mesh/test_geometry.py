@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from plumbsplat.mesh.contour import contour
 from plumbsplat.mesh.decimation import decimated
 from plumbsplat.mesh.octree import Cube, Octree, grow_octree
+from plumbsplat.mesh.planes import flattened
 from plumbsplat.mesh.surface import Surface
 from plumbsplat.mesh.trimming import trimmed
 
@@ -94,3 +95,15 @@ def test_decimation_keeps_a_boxs_creases_and_its_locked_vertices():
     assert len(light.faces) < len(box.faces) / 15
     assert (mesh.volume, mesh.area) == pytest.approx((1, 6))
     assert set(np.flatnonzero(locked)) <= set(light.names)
+
+
+def test_flattening_takes_the_noise_and_the_bevels_off_a_box():
+    box = trimesh.creation.box([1, 1, 1]).subdivide_to_size(0.025)
+    inner = box.vertices.clip(-0.475, 0.475)
+    outwards = trimesh.unitize(box.vertices - inner)
+    rough = inner + (0.025 + np.random.default_rng(0).normal(0, 0.001, (len(inner), 1))) * outwards
+    flat = flattened(as_surface(rough, box.faces, 0.005)).vertices
+    on_creases = np.sort(np.abs(box.vertices))[:, 1] == 0.5
+    before, after = (0.5 - np.sort(np.abs(each)) for each in (rough, flat))
+    assert np.median(np.abs(after[:, 2])) < 0.3 * np.median(np.abs(before[:, 2]))
+    assert np.median(after[on_creases, 1]) < 0.3 * np.median(before[on_creases, 1])

@@ -92,11 +92,12 @@ def _gather(store: Store, block: int, cube: Cube) -> tuple[Octree, Votes]:
 
 
 def _mesh(store: Store, block: int, cube: Cube, on_progress: Callable[[float], None]) -> None:
-    surface = raw_surface(*_gather(store, block, cube))
+    evidence = _evidence(store, store.read_block(block))
+    surface = raw_surface(*_gather(store, block, cube), evidence.eyes)
     is_own = store.boxes[block].holds(surface.vertices)[surface.faces[:, 0]]
     shared = surface.names[np.intersect1d(surface.faces[is_own], surface.faces[~is_own])]
     on_progress(0.3)
-    surface = faired(surface, _evidence(store, store.read_block(block))).with_faces(surface.faces[is_own])
+    surface = faired(surface, evidence).with_faces(surface.faces[is_own])
     surface = decimated(surface, locked=np.isin(surface.names, shared))
     seams = np.flatnonzero(np.isin(surface.names, shared))
     arrays = {"vertices": surface.vertices, "colours": surface.colours, "faces": surface.faces}

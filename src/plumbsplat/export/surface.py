@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from plumbsplat.extras import require
-from plumbsplat.mesh import Mesh
+from plumbsplat.mesh import Mesh, surface
 from plumbsplat.points import cell_keys
 
 MAX_TRIANGLES = 200_000
@@ -21,8 +21,7 @@ _PROBES, _SITES, _CANDIDATES = 20_000, 300_000, 8
 
 def area_vectors(mesh: Mesh) -> np.ndarray:
     """Return each face's normal times its area, (F, 3)."""
-    a, b, c = mesh.vertices.take(mesh.faces.T, axis=0)
-    return np.cross(b - a, c - a) / 2
+    return surface.area_vectors(mesh.vertices, mesh.faces)
 
 
 def sample(mesh: Mesh, count: int) -> tuple[np.ndarray, np.ndarray]:

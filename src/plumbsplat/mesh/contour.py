@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 
 from plumbsplat.mesh.octree import AXIS_BITS, Octree, distinct, stepped
+from plumbsplat.mesh.parallel import in_parallel
 
 _Edge = tuple[int, int]
 """A cell's solid corner and an empty one beside it. Bit k of a corner's number is its place along axis k."""
@@ -21,7 +22,7 @@ def contour(tree: Octree, empty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     around = [_crossed_corners(tree, empty)]
     for axis in range(3):
         around = [stepped(codes, axis, 0, back=True) for codes in around] + around
-    cells = np.column_stack([tree.find(codes) for codes in around])
+    cells = np.column_stack(in_parallel(tree.find, around))
     table, counts = _triangle_table()
     cases = np.packbits(empty[cells], axis=1, bitorder="little")[:, 0]
     cell_of, nth = np.nonzero(np.arange(table.shape[1]) < counts[cases, None])
@@ -33,17 +34,20 @@ def contour(tree: Octree, empty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _crossed_corners(tree: Octree, empty: np.ndarray) -> np.ndarray:
     """Give the codes of the corners of each face between a solid and an empty leaf, apart from the cube's own."""
-    corners = []
-    for axis, back in itertools.product(range(3), (False, True)):
-        beside = stepped(tree.codes, axis, tree.levels, back=back)
+    levels = tree.levels
+
+    def corners(direction: tuple[int, bool]) -> np.ndarray:
+        axis, back = direction
+        beside = stepped(tree.codes, axis, levels, back=back)
         other = tree.find(beside)
         crossed = np.flatnonzero(empty != empty[other])
-        crossed = crossed[tree.levels[other[crossed]] >= tree.levels[crossed] + back]  # the smaller has the face
-        face, levels = [(tree.codes if back else beside)[crossed]], tree.levels[crossed]
+        crossed = crossed[levels[other[crossed]] >= levels[crossed] + back]  # the smaller leaf has the face
+        face = [(tree.codes if back else beside)[crossed]]
         for across in {0, 1, 2} - {axis}:
-            face += [stepped(codes, across, levels) for codes in face]
-        corners += face
-    codes = distinct(np.concatenate(corners))
+            face += [stepped(codes, across, levels[crossed]) for codes in face]
+        return np.concatenate(face)
+
+    codes = distinct(np.concatenate(in_parallel(corners, itertools.product(range(3), (False, True)))))
     return codes[(codes[:, None] & AXIS_BITS).all(axis=1)]
 
 

@@ -6,16 +6,18 @@ quadric. Unlike the libraries that have wheels, this keeps a manifold, and takes
 
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from plumbsplat.lidar.scans import lengths
-from plumbsplat.mesh.surface import Surface, area_vectors, half_edges, incidence, twins, unit, vertex_normals
+from plumbsplat.mesh.parallel import in_parallel, stretches
+from plumbsplat.mesh.surface import Surface, area_vectors, dot, half_edges, incidence, unit
 
-_TOLERANCE = 0.2
-"""In pixels."""
-_LONGEST_EDGE, _LONGEST_BETWEEN_COLOURS, _LIKE_COLOURS = 40, 8, 25
-"""In pixels, and in levels of a byte. Edges stay short enough for vertex colours to show what is on a flat wall."""
+_TOLERANCE = 0.25
+"""In grains."""
+_LONGEST_EDGE, _LONGEST_BETWEEN_COLOURS, _LIKE_COLOURS = 50, 10, 25
+"""In grains, and in levels of a byte. Edges stay short enough for vertex colours to show what is on a flat wall."""
 _BORDER_WEIGHT = 0.1
 """Where the views end is no true shape, so a border may move farther than the surface."""
 _LEAST_COSINE = 0.6
@@ -23,6 +25,8 @@ _LEAST_COSINE = 0.6
 _SLIVER = 0.03
 """A face's area over the square of its longest side."""
 _LEAST_GAIN = 0.01
+"""The rounds end with one that removes less than this share of the faces."""
+_AT_ONCE = 1 << 15
 _TERMS = list(itertools.combinations_with_replacement(range(4), 2))
 
 
@@ -34,7 +38,7 @@ def decimated(surface: Surface, locked: np.ndarray) -> Surface:
         before, faces = len(faces), collapser.collapse(faces)
         if before - len(faces) < _LEAST_GAIN * before:
             break
-    return replace(surface, vertices=collapser.settled(faces)).with_faces(faces)
+    return surface.moved_to(collapser.settled(faces)).with_faces(faces)
 
 
 class _Collapser:
@@ -47,10 +51,10 @@ class _Collapser:
         vectors, (starts, ends) = area_vectors(vertices, faces), half_edges(faces)
         areas, normals, to_vertices = lengths(vectors), unit(vectors), incidence(faces, self.count).T
         self.quadrics = to_vertices @ _quadrics(vertices[faces[:, 0]], normals, areas)
-        self.areas = to_vertices @ areas + 1e-3 * surface.pixels.astype(np.float64) ** 2
+        self.areas = to_vertices @ areas + 1e-3 * surface.grains.astype(np.float64) ** 2
         self.first_areas = self.areas.copy()
 
-        border = np.flatnonzero(twins(faces) < 0)
+        border = np.flatnonzero(surface.twins < 0)
         sides = vertices[ends[border]] - vertices[starts[border]]
         outwards = unit(np.cross(sides, normals[border // 3]))
         fences = _quadrics(vertices[starts[border]], outwards, _BORDER_WEIGHT * lengths(sides) ** 2)
@@ -77,9 +81,9 @@ class _Collapser:
         """Give the vertices moved along their normals to their least error, since chords cut inside a curve."""
         vertices = self.surface.vertices.copy()
         left = np.flatnonzero(np.bincount(faces.ravel(), minlength=self.count) * ~self.locked)
-        normals = vertex_normals(replace(self.surface, faces=faces))[left] * self.surface.pixels[left, None]
+        normals = replace(self.surface, faces=faces).normals[left] * self.surface.grains[left, None]
         below, at, above = (
-            np.vecdot(self.quadrics[left], _monomials(vertices[left].astype(np.float64) + side * normals))
+            dot(self.quadrics[left], _monomials(vertices[left].astype(np.float64) + side * normals))
             for side in (-1, 0, 1)
         )
         steps = (below - above) / np.maximum(2 * (below + above - 2 * at), 1e-300)
@@ -88,28 +92,31 @@ class _Collapser:
 
     def _choose_targets(self, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give each vertex's best neighbour to move to (V,), or itself, and a rank (V,) that is lower for better."""
-        surface, (starts, ends) = self.surface, half_edges(faces)
+        starts, ends = half_edges(faces)
         tried = np.flatnonzero(self.is_active[starts])
         starts, ends = starts[tried], ends[tried]
-        errors = np.einsum("ij,ij->i", self.quadrics.take(starts, axis=0), self.monomials.take(ends, axis=0))
-        # Between the mean and the sum over the faces so far, so a small feature is not lost in a wide plane's mean.
-        errors /= (np.sqrt(self.areas * self.first_areas) * (_TOLERANCE * surface.pixels) ** 2)[starts]
-        along = self.next_on_border[starts]
-        allowed = np.flatnonzero((errors < 1) & ~self.locked[ends] & ((along < 0) | (along == ends)))
-        starts, ends, errors = starts[allowed], ends[allowed], errors[allowed]
-
-        spans = lengths(surface.vertices.take(starts, axis=0) - surface.vertices.take(ends, axis=0))
-        spans /= surface.pixels[starts]
-        contrasts = np.abs(surface.colours.take(starts, axis=0).astype(np.int16) - surface.colours.take(ends, axis=0))
-        spans /= np.where(_any(contrasts > _LIKE_COLOURS), _LONGEST_BETWEEN_COLOURS, _LONGEST_EDGE)
+        parts = in_parallel(lambda part: self._costs(starts[part], ends[part]), stretches(len(tried), _AT_ONCE))
         # By chance, a vertex whose best move was unsound tries another.
-        costs = (errors.clip(0) + spans**2 + 1e-6) * self.rng.uniform(0.3, 1, len(spans))
+        costs = np.concatenate([np.zeros(0), *parts]) * self.rng.uniform(0.3, 1, len(tried))
         keys = costs.astype(np.float32).view(np.int32).astype(np.int64) << 32 | ends
         best = np.full(self.count, none := np.iinfo(np.int64).max)
-        np.minimum.at(best, starts[spans < 1], keys[spans < 1])
+        np.minimum.at(best, starts, np.where(costs < np.inf, keys, none))
         self.is_active = best < none
         own = np.arange(self.count)
         return np.where(self.is_active, best & 0xFFFFFFFF, own).astype(np.int32), best >> 32 << 32 | own
+
+    def _costs(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Give the cost of moving vertices onto others, which is inf where that is not allowed."""
+        vertices, colours, grains = self.surface.vertices, self.surface.colours, self.surface.grains[starts]
+        errors = dot(self.quadrics.take(starts, axis=0), self.monomials.take(ends, axis=0))
+        # Between the mean and the sum over the faces so far, so a small feature is not lost in a wide plane's mean.
+        errors /= np.sqrt(self.areas[starts] * self.first_areas[starts]) * (_TOLERANCE * grains) ** 2
+        contrasts = np.abs(colours.take(starts, axis=0).astype(np.int16) - colours.take(ends, axis=0))
+        longest = np.where(_any(contrasts > _LIKE_COLOURS), _LONGEST_BETWEEN_COLOURS, _LONGEST_EDGE) * grains
+        spans = lengths(vertices.take(starts, axis=0) - vertices.take(ends, axis=0)) / longest
+        along = self.next_on_border[starts]
+        is_allowed = (errors < 1) & (spans < 1) & ~self.locked[ends] & ((along < 0) | (along == ends))
+        return np.where(is_allowed, errors.clip(0) + spans**2 + 1e-6, np.inf)
 
     def _independent(self, faces: np.ndarray, targets: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         """Keep the moves of vertices that outrank their neighbours, and then of those that these leave free."""
@@ -131,9 +138,11 @@ class _Collapser:
         is_whole, has_moved = _is_whole(after), after != faces
         changed = np.flatnonzero(_any(has_moved) & is_whole)
         movers = faces[changed][has_moved[changed]]
-        (old, old_shape), (new, new_shape) = (_normals_and_shapes(vertices, each[changed]) for each in (faces, after))
+        (old, old_shape), (new, new_shape) = in_parallel(
+            partial(_normals_and_shapes, vertices), [faces[changed], after[changed]]
+        )
         is_bad = (new_shape < np.minimum(old_shape, _SLIVER)) | (new_shape == 0)
-        is_bad |= (np.vecdot(old, new) < _LEAST_COSINE) & (old_shape > _SLIVER / 10)
+        is_bad |= (dot(old, new) < _LEAST_COSINE) & (old_shape > _SLIVER / 10)
 
         keys = np.sort(_edge_keys(after[is_whole]))
         is_bad |= _any(np.isin(_edge_keys(after[changed]), keys[1:][keys[1:] == keys[:-1]]).reshape(-1, 3))
@@ -152,7 +161,7 @@ def _monomials(points: np.ndarray) -> np.ndarray:
 
 def _quadrics(points: np.ndarray, normals: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Give the coefficients (N, 10) of the weighted squared distance from each plane."""
-    plane = [*normals.T, -np.vecdot(points, normals)]
+    plane = [*normals.T, -dot(points, normals)]
     return np.column_stack([weights * plane[i] * plane[j] for i, j in _TERMS])
 
 

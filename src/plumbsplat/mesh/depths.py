@@ -7,6 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from plumbsplat.lidar.scans import lengths
+from plumbsplat.limits import host_memory
+from plumbsplat.mesh.grain import without_noise
 from plumbsplat.mesh.stations import Station
 from plumbsplat.render import (
     Bundle,
@@ -21,19 +23,29 @@ from plumbsplat.render import (
     unpack_traced,
 )
 from plumbsplat.sensors import Camera, Lens, make_lens
+from plumbsplat.splats.packing import to_bytes
 
-_MOST_PIXELS = 250_000
+GRAIN_STEPS = 16
+"""In a pixel."""
+_MOST_PIXELS = 450_000
+"""Of a map. With fewer, a fisheye loses the legs of chairs across a room."""
+_BYTES_PER_PIXEL = 20
+"""Of a map and its samples. All the maps are to fit in half the memory."""
 _LEAST_FOCAL = 100
 """In pixels a radian. Smaller photos are rendered larger, or their leaves would be too wide to follow a curve."""
+_NEIGHBOURS = 100
+"""A view's baseline is its median distance to so many of the nearest."""
 _PIXEL_VARIANCE = 0.1
-_OPTIONS = RenderOptions(detail=Detail.GEOMETRY, min_transmittance=0.2)
+"""Less blur than in a picture, since blur widens what is thin."""
+_OPTIONS = RenderOptions(detail=Detail.GEOMETRY, min_transmittance=0.4)
 _PANORAMA = make_lens("EQUIRECTANGULAR", 640, 320, [640, 320])
-_SAME_PLACE, _SAME_HEADING = 0.02, np.cos(np.radians(10))
+_SAME_PLACE, _SAME_HEADING = 0.04, np.cos(np.radians(10))
 """A camera adds nothing to one that is this near, for its median depth, and that looks the same way."""
 _LEAST_NEWS = 0.02
 """A station is rendered if at least this share of the space along its beams is unseen."""
 _STATION_PROBES = 600
 _PAST_THE_RETURNS = 1.1
+"""A station sees this multiple of its beams' ranges, which are known only for cells of 2°."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +53,8 @@ class DepthMap:
     camera: Camera
     depth: np.ndarray
     """(H, W): the stopping depth. It is inf where a ray never stops, and 0 where there is no ray."""
+    grain: np.ndarray
+    """(H, W) uint8: the size of the least detail that stands out of the noise, in `GRAIN_STEPS` of a pixel."""
     colour: np.ndarray
     """(H, W, 3) uint8."""
 
@@ -55,7 +69,7 @@ def render_depths(
     gaussians: Gaussians, cameras: Sequence[Camera], stations: Sequence[Station], on_progress: Callable[[float], None]
 ) -> list[DepthMap]:
     """Render each view that adds something to those before it. All are in the Gaussians' frame."""
-    workspace, maps = Workspace(), []
+    workspace, maps, poses = Workspace(), [], np.array([camera.world_from_camera for camera in cameras])
 
     @lru_cache(maxsize=8)
     def bundle_of(lens: Lens) -> tuple[Bundle, np.ndarray]:
@@ -65,18 +79,21 @@ def render_depths(
         bundle, valid = bundle_of(camera.lens)
         frame = render(gaussians, Rays(bundle, camera.world_from_camera), _OPTIONS, workspace)
         traced = unpack_traced(frame).reshaped(valid.shape)
-        colour = traced.colour * (255 / np.maximum(traced.opacity, 0.5))[..., None] + 0.5
-        return DepthMap(camera, np.where(valid, traced.depth, 0), colour.clip(0, 255).astype(np.uint8))
+        colour = traced.colour * (255 / np.maximum(traced.opacity, 0.5))[..., None]
+        baseline = np.median(np.sort(lengths(poses[:, :3, 3] - camera.position))[:_NEIGHBOURS])
+        depth, grain = without_noise(np.where(valid, traced.depth, 0), camera.lens.focal, baseline)
+        return DepthMap(camera, depth, to_bytes(GRAIN_STEPS * grain), to_bytes(colour))
 
-    poses = np.array([camera.world_from_camera for camera in cameras])
     lenses = np.array([hash(camera.lens) for camera in cameras])
+    most_pixels = min(_MOST_PIXELS, host_memory() / (2 * _BYTES_PER_PIXEL * len(cameras)))
     needed = np.ones(len(cameras), bool)
     for index, camera in enumerate(cameras):
         on_progress(index / len(cameras))
         if needed[index]:
-            maps.append(look(Camera(camera.name, _resized(camera.lens), camera.world_from_camera)))
+            maps.append(look(Camera(camera.name, _resized(camera.lens, most_pixels), camera.world_from_camera)))
             is_near = lengths(poses[:, :3, 3] - camera.position) <= _SAME_PLACE * _median_depth(maps[-1])
-            needed &= ~(is_near & (poses[:, :3, 2] @ camera.rotation[:, 2] > _SAME_HEADING) & (lenses == lenses[index]))
+            cosines = (np.sum(poses[:, :3, :3] * camera.rotation, axis=(1, 2)) - 1) / 2
+            needed &= ~(is_near & (cosines > _SAME_HEADING) & (lenses == lenses[index]))
 
     for station in stations:
         if _news(station, maps) >= _LEAST_NEWS:
@@ -92,8 +109,8 @@ def lens_rays(lens: Lens) -> tuple[np.ndarray, np.ndarray]:
     return lens.rays()
 
 
-def _resized(lens: Lens) -> Lens:
-    scale = min((_MOST_PIXELS / (lens.width * lens.height)) ** 0.5, max(_LEAST_FOCAL / lens.focal, 1))
+def _resized(lens: Lens, most_pixels: float) -> Lens:
+    scale = min((most_pixels / (lens.width * lens.height)) ** 0.5, max(_LEAST_FOCAL / lens.focal, 1))
     return lens.with_longer_side(round(scale * max(lens.width, lens.height)))
 
 

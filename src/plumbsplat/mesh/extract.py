@@ -1,11 +1,10 @@
 """From Gaussians and the views that trained them to a mesh."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from plumbsplat.device import current_device
 from plumbsplat.mesh.contour import contour
 from plumbsplat.mesh.decimation import decimated
 from plumbsplat.mesh.depths import render_depths
@@ -18,16 +17,17 @@ from plumbsplat.mesh.sampling import cube_round, octree_for
 from plumbsplat.mesh.smoothing import denoised, relaxed
 from plumbsplat.mesh.stations import Station
 from plumbsplat.mesh.surface import Surface
-from plumbsplat.mesh.trimming import trimmed
+from plumbsplat.mesh.trimming import trimmed, without_crumbs
 from plumbsplat.render import Gaussians
 from plumbsplat.sensors import Camera
 from plumbsplat.splats import Splats
 
 VOTING = 0.6
 """Rendering the views and polling them take about this share of the time."""
-_SWELL = 0.25
+_SWELL = 0.45
 """A fine leaf is solid if the surface comes within this share of its width, or thin parts would slip between leaves."""
 _LEAST_SUPPORT = 0.1
+"""With less, a vertex lies on the edge of a shadow or of a view, and not on a surface."""
 _NAME_FACTORS = np.array([0x2545F4914F6CDD1D, 0x369DEA0F31A53F85])
 """Large odd factors turn the codes of a vertex's two leaves into one name."""
 
@@ -53,7 +53,7 @@ def extract_mesh(
     """The Gaussians are the splats on the device, about their origin."""
     cube = cube_round(splats.positions, evidence.eyes)
     tree, votes = poll_views(gaussians, evidence, cube, lambda done: on_progress(VOTING * done))
-    surface = raw_surface(tree, votes)
+    surface = raw_surface(tree, votes, evidence.eyes)
     on_progress(0.7)
     surface = faired(surface, evidence)
     on_progress(0.9)
@@ -72,13 +72,12 @@ def poll_views(
     maps = render_depths(gaussians, evidence.cameras, evidence.stations, lambda done: on_progress(done / 2))
     tree = octree_for(maps, cube)
     tree = tree.pruned(may_split) if may_split else tree
-    threads = current_device().threads
-    return tree, fuse(tree.centres, tree.widths, maps, threads, lambda done: on_progress(0.5 + done / 2))
+    return tree, fuse(tree.centres, tree.widths, maps, lambda done: on_progress(0.5 + done / 2))
 
 
-def raw_surface(tree: Octree, votes: Votes) -> Surface:
+def raw_surface(tree: Octree, votes: Votes, eyes: np.ndarray) -> Surface:
     """Give the part that was seen of the surface between the solid and the empty leaves."""
-    is_fine = tree.widths < 2 * votes.pixels
+    is_fine = tree.widths < 2 * votes.grains
     leaves, faces = contour(tree, votes.distances > _SWELL * is_fine * tree.widths)
     (behind, before), (solid, empty) = votes.distances[leaves.T], tree.centres[leaves.T]
     # Away from the ends, or the faces round a leaf's centre would have no area.
@@ -89,20 +88,17 @@ def raw_surface(tree: Octree, votes: Votes) -> Surface:
         faces=faces.astype(np.int32),
         vertices=solid + shares[:, None] * (empty - solid),
         colours=colours.round().astype(np.uint8),
-        pixels=votes.pixels[leaves[:, 1]],
+        grains=votes.grains[leaves[:, 1]],
         names=tree.codes[leaves] @ _NAME_FACTORS,
     )
-    return trimmed(surface, support.min(axis=1) > _LEAST_SUPPORT)
+    return without_crumbs(trimmed(surface, support.min(axis=1) > _LEAST_SUPPORT), eyes)
 
 
 def faired(surface: Surface, evidence: Evidence) -> Surface:
     """Move the vertices, to take out the Gaussians' noise and bias."""
     if not len(surface.faces):
         return surface
-    threads = current_device().threads
-    surface = replace(surface, vertices=relaxed(surface, 0.0, 2, 1.0))
-    surface = replace(surface, vertices=denoised(surface))
-    surface = replace(surface, vertices=flattened(surface, threads))
+    surface = flattened(denoised(relaxed(surface, rounds=2, rates=1, across=0)))
     if len(evidence.returns):
-        surface = replace(surface, vertices=fitted_to_returns(surface, evidence.returns, evidence.eyes, threads))
-    return replace(surface, vertices=denoised(surface))
+        surface = fitted_to_returns(surface, evidence.returns, evidence.eyes)
+    return denoised(surface)

@@ -2,37 +2,51 @@
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from plumbsplat.lidar.scans import lengths
-from plumbsplat.mesh.surface import Surface, adjacency, area_vectors, half_edges, twins
+from plumbsplat.mesh.surface import Surface, area_vectors, dot, incidence, sums_by
 
-_LARGEST_HOLE = 200
-"""In vertices: a smaller patch that no view saw is kept, and so closes its hole."""
+_LARGEST_HOLE = 5000.0
+"""In square grains: a smaller patch that no view saw is kept, and so closes its hole."""
+_LEAST_AREA = 20.0
+"""A vertex counts as at least this, so that holes among fine detail must be smaller."""
 _SMALLEST_PIECE = 150.0
-"""In square pixels."""
+"""In square grains."""
+_WIDEST_OPENING = 0.1
+"""As a share of its area: a piece with a smaller opening counts as closed."""
 
 
 def trimmed(surface: Surface, is_seen: np.ndarray) -> Surface:
     """Keep the vertices that were seen (V,), and the small patches between them."""
-    count, faces = len(is_seen), surface.faces
-    unseen = np.flatnonzero(~is_seen)
-    patches = connected_components(adjacency(faces, count)[unseen][:, unseen], directed=False)[1]
-    kept = is_seen.copy()
-    kept[unseen] = np.bincount(patches)[patches] <= _LARGEST_HOLE
-    faces = _without_pinches(faces, kept)
+    unseen, is_kept = np.flatnonzero(~is_seen), is_seen.copy()
+    patches = connected_components(surface.neighbours[unseen][:, unseen], directed=False)[1]
+    areas = incidence(surface.faces, len(is_seen)).T @ lengths(area_vectors(surface.vertices, surface.faces)) / 3
+    sizes = np.bincount(patches, np.maximum(areas[unseen] / surface.grains[unseen] ** 2, _LEAST_AREA))
+    has_rim = np.bincount(patches, (surface.neighbours @ is_seen)[unseen]) > 0
+    is_kept[unseen] = (has_rim & (sizes <= _LARGEST_HOLE))[patches]
 
-    pieces = connected_components(adjacency(faces, count), directed=False)[1][faces[:, 0]]
-    areas = lengths(area_vectors(surface.vertices, faces)) / surface.pixels[faces[:, 0]] ** 2
-    return surface.with_faces(faces[np.bincount(pieces, areas * is_seen[faces[:, 0]])[pieces] >= _SMALLEST_PIECE])
-
-
-def _without_pinches(faces: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Give the faces whose vertices are all kept (V,), less those round any vertex where two borders would touch."""
-    kept, starts, others = kept.copy(), half_edges(faces)[0], twins(faces)
+    # Where two borders would touch at a vertex, it goes too.
+    faces, others = surface.faces, surface.twins
     while True:
-        is_left = kept[faces].all(axis=1)
+        is_left = is_kept[faces].all(axis=1)
         on_border = is_left.repeat(3) & ((others < 0) | ~is_left[others // 3])
-        is_pinched = np.bincount(starts[on_border], minlength=len(kept)) > 1
+        is_pinched = np.bincount(faces.ravel()[on_border], minlength=len(is_kept)) > 1
         if not is_pinched.any():
-            return faces[is_left]
-        kept &= ~is_pinched
+            return surface.with_faces(faces[is_left])
+        is_kept &= ~is_pinched
+
+
+def without_crumbs(surface: Surface, eyes: np.ndarray) -> Surface:
+    """Remove tiny pieces, and bubbles: those that face inwards all round, like a room, but hold no view (E, 3)."""
+    faces, firsts = surface.faces, surface.faces[:, 0]
+    pieces = connected_components(surface.neighbours, directed=False)[1][firsts]
+    vectors, corners = area_vectors(surface.vertices, faces), surface.vertices[firsts]
+    is_large = np.bincount(pieces, lengths(vectors) / surface.grains[firsts] ** 2) >= _SMALLEST_PIECE
+
+    centres = sums_by(pieces, corners) / np.bincount(pieces)[:, None]
+    offsets, radii = corners - centres[pieces], np.zeros(len(centres))
+    np.maximum.at(radii, pieces, lengths(offsets))
+    is_closed = lengths(sums_by(pieces, vectors)) < _WIDEST_OPENING * np.bincount(pieces, lengths(vectors))
+    is_bubble = is_closed & (np.bincount(pieces, dot(offsets, vectors)) < 0) & (KDTree(eyes).query(centres)[0] > radii)
+    return surface.with_faces(faces[(is_large & ~is_bubble)[pieces]])
