@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from plumbsplat.appearance import Appearance, Background, Optics, Sensor, develop, light_of, meter, upload_background
+from plumbsplat.appearance import Appearance, Background, Optics, Picture, develop, light_of, meter, upload_background
 from plumbsplat.capture.checks import is_rigid
 from plumbsplat.device import current_device, exclusive, use_device
 from plumbsplat.errors import InputError
@@ -63,16 +63,26 @@ class Scene(Run):
         lens, depth is the distance from the camera's plane, and nothing behind that plane is drawn.
         """
         check_camera(camera)
-        lens, sensor = camera.lens, self.appearance.sensor_of(camera.lens)
-        if isinstance(lens, Orthographic):
-            if camera.shutter is not None:
-                raise InputError(f"{camera.name} is orthographic, which has no rolling shutter; leave `shutter` out")
+        if not isinstance(camera.lens, Orthographic):
             with exclusive:
-                return self._load().draw_to_scale(lens, camera, self.appearance)
-        if sensor:
-            lens = replace(lens, circle=sensor.given.resized(lens.width, lens.height).circle)
+                picture = self._load().photograph(camera, self.appearance, _WHOLE)
+                return unpack_traced(picture, clip=True).reshaped((camera.lens.height, camera.lens.width))
+        if camera.shutter is not None or camera.blur is not None:
+            raise InputError(
+                f"{camera.name} is orthographic, which has no rolling shutter; leave `shutter` and `blur` out"
+            )
         with exclusive:
-            return self._load().photograph(replace(camera, lens=lens), self.appearance, sensor)
+            return self._load().draw_to_scale(camera.lens, camera, self.appearance)
+
+    def colours(self, camera: Camera) -> np.ndarray:
+        """The colours (H, W, 3) that `render` gives, but sooner and in less memory."""
+        if isinstance(camera.lens, Orthographic):
+            return self.render(camera).colour
+        check_camera(camera)
+        with exclusive:
+            picture = self._load().photograph(camera, self.appearance, RenderOptions())
+            colours = picture.rays.bundle.unpack(picture.outputs.colour, 3)
+        return colours.clip(0, 1, out=colours).reshape(camera.lens.height, camera.lens.width, 3)
 
     def cast(self, origins: ArrayLike, directions: ArrayLike, *, far: ArrayLike = np.inf) -> Traced:
         """Rays (..., 3) and (..., 3), broadcast together, that end at `far` (...).
@@ -163,17 +173,20 @@ class _Loaded:
         self._hierarchy = cache(partial(Hierarchy, self.gaussians, _WHOLE.min_alpha))
         self._parallel_hierarchy = lru_cache(maxsize=1)(partial(Hierarchy, self.gaussians, _WHOLE.min_alpha))
 
-    def photograph(self, camera: Camera, appearance: Appearance, sensor: Sensor | None) -> Traced:
-        pool, is_rolling = self._workspace.pool, camera.shutter is not None
-        optics = self._optics(camera.lens, sensor, rolling=is_rolling, pixel_variance=appearance.pixel_variance)
+    def photograph(self, camera: Camera, appearance: Appearance, options: RenderOptions) -> Picture:
+        pool, lens, sensor = self._workspace.pool, camera.lens, appearance.sensor_of(camera.lens)
+        if sensor:
+            lens = replace(lens, circle=sensor.given.resized(lens.width, lens.height).circle)
+        optics = self._optics(
+            lens, sensor, rolling=camera.shutter is not None, pixel_variance=appearance.pixel_variance
+        )
         rays = camera_rays(optics.bundle, camera.about(self.splats.origin), pool)
         if self._background is None or self._background[0] is not appearance.background:
             self._background = appearance.background, upload_background(appearance.background)
-        frame = render(self.gaussians, rays, _WHOLE, self._workspace)
+        frame = render(self.gaussians, rays, options, self._workspace)
         light = light_of(frame, self._background[1])
         exposure = appearance.exposure_of(camera.name, sensor, lambda: meter(light, frame).result())
-        picture = develop(frame, light, optics.shading, exposure, optics.hinges)
-        return unpack_traced(picture, clip=True).reshaped((camera.lens.height, camera.lens.width))
+        return develop(frame, light, optics.shading, exposure, optics.hinges)
 
     def draw_to_scale(self, lens: Orthographic, camera: Camera, appearance: Appearance) -> Traced:
         """An ideal camera's picture. All its rays have one direction, and so one colour of the background."""

@@ -58,7 +58,7 @@ def train_block(task: BlockTask, on_progress: Callable[[float], None]) -> None:
     dataset = Dataset(photos, (), np.zeros((0, 3)), scans and scans.about(origin)).shrunk(task.shrink)
     priors = replace(task.priors, survey=task.priors.survey.about(origin))
     trainer = go_on(coarse, task.appearance, priors, dataset, task.settings, rng, task.loss)
-    state = TrainingState(seeds=trainer.model.gaussians.count, first=COARSE)
+    state = TrainingState(seeds=trainer.model.gaussians.count, first=COARSE, detail=priors.detail)
     for progress in train(trainer, task.length, state):
         on_progress(progress)
 

@@ -2,7 +2,10 @@
 
 import errno
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from importlib.abc import MetaPathFinder
 
 from plumbsplat.cli.app import app
 from plumbsplat.errors import InputError
@@ -16,7 +19,8 @@ for _module in ("reconstruct", "prepare", "check", "view", "scale", "export", "r
 def main() -> None:
     """Run a command. Bad input, a failed write and a lack of memory each end it with one line and status 1."""
     try:
-        app()
+        with _without_torch():
+            app()
     except InputError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
@@ -24,6 +28,22 @@ def main() -> None:
     except MemoryError as error:
         cause = " ".join(str(error).split())
         sys.exit(f"error: out of memory{f' ({cause})' if cause else ''}; {_LESS_MEMORY}")
+
+
+class _NoTorch(MetaPathFinder):
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "torch":
+            raise ModuleNotFoundError("no command needs torch", name=name)
+
+
+@contextmanager
+def _without_torch() -> Iterator[None]:
+    """Quadrants imports PyTorch wherever it is installed, which takes seconds and hundreds of megabytes."""
+    sys.meta_path.insert(0, finder := _NoTorch())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
 
 
 def _describe_os_error(error: OSError) -> str:

@@ -41,7 +41,7 @@ def score_pictures(scene: Scene, photos: Sequence[Photo]) -> dict[str, float]:
         if (camera := cameras.get(photo.camera.name)) is None:
             raise InputError(f"the scene has no camera named {photo.camera.name}; give the photos of its own capture")
         stored_size(photo.path, camera.lens)
-        scores = score_picture(scene.render(camera).colour, *photo.through(camera.lens).read(), camera.lens)
+        scores = score_picture(scene.colours(camera), *photo.through(camera.lens).read(), camera.lens)
         for name, score in scores.items():
             rows[name].append(score)
     return {name: round(float(np.mean(scores)), 4) for name, scores in rows.items()}

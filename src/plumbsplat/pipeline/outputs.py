@@ -28,7 +28,7 @@ def write_outputs(
     for scene, cameras in result.withheld_views():
         for camera, path in zip(cameras, picture_paths(folder / HELD_OUT, cameras), strict=True):
             with replacing(path) as partial:
-                write_picture(partial, scene.render(camera).colour)
+                write_picture(partial, scene.colours(camera))
 
     excerpt = result.middle()
     scene = excerpt.scene

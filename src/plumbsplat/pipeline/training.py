@@ -38,7 +38,7 @@ class Training:
         self._trainer, self._priors = start(
             dataset, self._settings, np.random.default_rng(self._seed), recipe.loss, rays=rays
         )
-        self._state = TrainingState(seeds=self._trainer.model.gaussians.count)
+        self._state = TrainingState(seeds=self._trainer.model.gaussians.count, detail=self._priors.detail)
 
     @property
     def progress(self) -> float:

@@ -122,7 +122,7 @@ def _off_path(folder: Path, scene: Scene, placement: Placement) -> list[dict[str
     """Draw the splats, and the mesh if there is one, from places where no photo was taken."""
     mesh, rows = _mesh_to_draw(folder / MESH), []
     for camera, gap in off_path_views(scene, placement.up):
-        pictures = {"Splats": scene.render(camera).colour} | ({"Mesh": shade_mesh(mesh, camera)} if mesh else {})
+        pictures = {"Splats": scene.colours(camera)} | ({"Mesh": shade_mesh(mesh, camera)} if mesh else {})
         embedded = {name: _embedded(picture) for name, picture in pictures.items()}
         rows.append({"gap": placement.format_length(gap, 1), "pictures": embedded})
     return rows

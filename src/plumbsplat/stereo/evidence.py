@@ -1,6 +1,7 @@
 """The points that planes are looked for among: the laser's, the sparse ones and stereo's own."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -29,7 +30,7 @@ class Evidence(Rows):
     is_ray: np.ndarray
     """(N,): whether the way from the eye is known to be clear. Otherwise the eye is only the nearest camera."""
 
-    @property
+    @cached_property
     def ranges(self) -> np.ndarray:
         return np.linalg.norm(self.points - self.eyes, axis=1)
 
@@ -39,10 +40,12 @@ class Evidence(Rows):
 
     def heights(self, planes: np.ndarray) -> np.ndarray:
         """(..., N): how many deviations each point lies in front of planes (..., 4), or 99 if its eye is behind."""
-        points, eyes = (planes[..., :3] @ each.T + planes[..., 3:] for each in (self.points, self.eyes))
-        cosines = (eyes - points) / (self.ranges + 1e-30)
-        noise = self.noise * np.sqrt(_ACROSS**2 + cosines * cosines)
-        return np.where(eyes > 6 * noise, points / noise, 99).astype(np.float32)
+        points, eyes = (
+            (planes[..., :3] @ each.T + planes[..., 3:]).astype(np.float32) for each in (self.points, self.eyes)
+        )
+        cosines = (eyes - points) / (self.ranges.astype(np.float32) + 1e-30)
+        noise = self.noise.astype(np.float32) * np.sqrt(_ACROSS**2 + cosines * cosines)
+        return np.where(eyes > 6 * noise, points / noise, 99)
 
 
 def from_points(points: np.ndarray, positions: np.ndarray, noise: float = 0.0) -> Evidence:

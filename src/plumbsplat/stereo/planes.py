@@ -11,7 +11,7 @@ from plumbsplat.stereo.evidence import Evidence
 _MOST_POINTS, _MOST_PLANES = 12_000, 40
 _THINNING = 0.02
 """Points are thinned to about this angle apart, so that a plane counts by its area."""
-_TRIALS, _NEIGHBOURS = 120, (24, 100)
+_TRIALS, _NEIGHBOURS = 80, (24, 100)
 _LEAST_SCORE, _SIGNIFICANT = 20, 4.5
 _PARALLEL, _ALIGNED, _FLOOR = np.cos(np.radians([6, 2, 20]))
 _PLUMB = np.sin(np.radians(4))

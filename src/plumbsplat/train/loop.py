@@ -24,6 +24,8 @@ class TrainingState:
     seeds: int
     first: float = 0.0
     """Where in the settings' schedules its progress of 0 lies, if it goes on from an earlier run."""
+    detail: float = 1.0
+    """See `Priors`."""
     seconds: float = 0.0
     progress: float = 0.0
     growth: float = 0.0
@@ -58,7 +60,7 @@ def _densify_if_due(trainer: Trainer, state: TrainingState, progress: float) -> 
     is_due = growth >= state.growth + (1 if is_growing else _PRUNING_INTERVALS) / settings.densifications
     if is_due and progress < _SETTLED and trainer.steps - state.densified >= min(len(cameras), _FEWEST_STEPS):
         rays = trainer.photos.rays / state.progress if state.progress else 0
-        budget = gaussian_budget(cameras, settings, rays=rays)
+        budget = gaussian_budget(cameras, settings, rays=state.detail * rays)
         trainer.densify(int(state.seeds + (budget - state.seeds) * min(growth, 1)) if is_growing else 0)
         state.growth, state.densified = growth, trainer.steps
 
@@ -66,6 +68,6 @@ def _densify_if_due(trainer: Trainer, state: TrainingState, progress: float) -> 
 def _balance_if_due(trainer: Trainer, state: TrainingState, progress: float) -> None:
     """A look at every photo must not take most of the run, nor come after the controller's readings begin."""
     marks = sum(mark <= progress for mark in trainer.settings.balance_at)
-    if marks > state.balanced and trainer.steps >= len(trainer.photos) and progress < METERED_FROM:
+    if marks > state.balanced and trainer.steps >= 2 * len(trainer.photos) and progress < METERED_FROM:
         trainer.balance(progress)
         state.balanced = marks

@@ -48,11 +48,13 @@ class Sky:
         return (pixels.kinds == Kind.SKY) | (is_like & (pixels.kinds < Kind.TEXTURED_PLANE))
 
 
-def find_sky(pixels: PixelSamples, focal: float) -> Sky:
+def find_sky(pixels: PixelSamples, up: np.ndarray, focal: float) -> Sky:
     """From stereo's pixels, for photos with this focal length in pixels."""
     background, sky = _farthest_colours(pixels), pixels.take(pixels.kinds == Kind.SKY)
     if not len(sky.kinds):
         return Sky(background, np.zeros((Openness.SIDE, Openness.SIDE)))
+    above = (0.5 + 10 * grid_directions(_COARSE_SIDE) @ up).clip(0, 1)[..., None]
+    background += above * (_farthest_colours(sky) - background)
     sums = gaussian_filter(
         _sums(sky, _GUESSED_SIDE, np.column_stack([sky.colours, np.ones(len(sky.kinds))])), (1, 1, 0)
     )

@@ -13,7 +13,7 @@ from plumbsplat.lidar import Scans
 from plumbsplat.points import random_subset
 from plumbsplat.sensors import Camera
 from plumbsplat.splats import Splats
-from plumbsplat.stereo import Survey, survey
+from plumbsplat.stereo import Kind, Survey, survey
 from plumbsplat.train.dataset import Dataset
 from plumbsplat.train.losses.custom import CustomLoss, LossFunction
 from plumbsplat.train.losses.geometry import GeometryLoss
@@ -38,6 +38,8 @@ from plumbsplat.train.trainer import Trainer
 _RAYS_A_LOOK, _FEWEST_LOOKS = 600_000, 24
 """Stereo looks at one photo for so many of the run's rays."""
 _PIXELS_A_LOOK, _FEWEST_PIXELS = 1500, 60_000
+_USUAL_DETAIL, _LEAST_DETAIL = 0.8, 0.4
+"""The budget suits photos in which the first share of the pixels has detail."""
 _MOST_SEEDED = 0.4
 """The share of the run's final count that may be seeded from pixels."""
 _FEWEST_SEEDS, _MOST_SEEDS = 4, 200_000
@@ -65,6 +67,8 @@ class Priors:
     """Without the sky's pixels."""
     openness: np.ndarray
     """See `Sky`."""
+    detail: float
+    """The share of the usual budget that the scene calls for. Bare planes and sky need next to no Gaussians."""
 
 
 def start(
@@ -78,8 +82,10 @@ def start(
     """A trainer for a new run, which will trace about so many `rays`."""
     cameras, surface = dataset.cameras, measured_surface(dataset, settings, rng)
     count = _seed_count(cameras, settings, rays)
-    found = _survey(dataset, count, rays, rng)
-    sky = find_sky(found.pixels, max(camera.lens.focal for camera in cameras))
+    up = estimate_up(cameras, dataset.points).direction if dataset.up is None else dataset.up
+    found = _survey(dataset, count, rays, up, rng)
+    detail = min(np.mean(found.pixels.kinds < Kind.BARE_PLANE).item() / _USUAL_DETAIL, 1)
+    sky = find_sky(found.pixels, up, max(camera.lens.focal for camera in cameras))
     if np.count_nonzero(is_solid := ~sky.shows_in(found.pixels)) >= _FEWEST_SEEDS:
         found = replace(found, pixels=found.pixels.take(is_solid))
     seeds = find_seeds(found.pixels, dataset.points, surface, cameras, count, rng)
@@ -101,7 +107,9 @@ def start(
         )
     appearance, solids = AppearanceOptimiser(cameras, sky, settings, None), seeds.take(seeds.is_sure).splats()
     source = PhotoSource(dataset, photo_losses(settings, loss), appearance, refiner, settings, rng, solids=solids)
-    return _trainer(seeds.splats(), dataset, settings, source, surface, found, rng), Priors(found, sky.openness)
+    return _trainer(seeds.splats(), dataset, settings, source, surface, found, rng), Priors(
+        found, sky.openness, max(detail, _LEAST_DETAIL)
+    )
 
 
 def go_on(
@@ -124,11 +132,10 @@ def _seed_count(cameras: Sequence[Camera], settings: Settings, rays: float) -> i
     return int(min(settings.seed_share * by_pixels, _MOST_SEEDED * by_rays, _MOST_SEEDS)) + _FEWEST_SEEDS
 
 
-def _survey(dataset: Dataset, seeds: int, rays: float, rng: np.random.Generator) -> Survey:
+def _survey(dataset: Dataset, seeds: int, rays: float, up: np.ndarray, rng: np.random.Generator) -> Survey:
     """Run stereo on as many photos, spread through the capture, as a small share of the run's time allows."""
     most = int(np.clip(rays / _RAYS_A_LOOK, _FEWEST_LOOKS, len(dataset.photos)))
     photos = [dataset.photos[index] for index in np.unique(np.linspace(0, len(dataset.photos) - 1, most).astype(int))]
-    up = estimate_up(dataset.cameras, dataset.points).direction if dataset.up is None else dataset.up
     count = max(2 * seeds, _PIXELS_A_LOOK * len(photos), _FEWEST_PIXELS)
     found = survey(photos, dataset.points, dataset.scans, count, up=up, sky=dataset.sky, rng=rng)
     if len(found.pixels.kinds) < _FEWEST_SEEDS:

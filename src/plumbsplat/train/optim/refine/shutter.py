@@ -21,7 +21,7 @@ from plumbsplat.train.parts import Stateful
 USUAL_READOUT = 0.02
 """Seconds. Rates are taken over this long."""
 _LONGEST_READOUT, _LONGEST_EXPOSURE = 0.1, 0.05
-_READOUT_PACE, _TURN_PACE = 0.12, 0.5
+_READOUT_PACE, _TURN_PACE = 0.25, 0.5
 """As shares of the poses' rate."""
 _BLUR_RATE, _LEAST_BLUR = 0.01, 0.03
 """In square pixels."""
