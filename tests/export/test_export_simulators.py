@@ -14,10 +14,11 @@ import trimesh
 from physics import drive, drop_balls
 from PIL import Image
 from pxr import Usd, UsdGeom, UsdPhysics
+from scipy.spatial import Delaunay
 
 from plumbsplat import InputError, Mesh
 from plumbsplat.export import export_scene
-from plumbsplat.export.boxes import fit_boxes
+from plumbsplat.export.boxes import Zones, fit_boxes
 from plumbsplat.export.surface import welded
 from plumbsplat.lidar import read_trajectory
 
@@ -131,3 +132,20 @@ def test_the_example_robot_drives_through_the_doorway(rooms, tmp_path):
     assert np.linalg.norm(path[-1] - path[0]) > 2
     assert len(list(tmp_path.glob("lidar/*.pcd"))) == 5
     assert np.array(Image.open(min(tmp_path.glob("fisheye/*.png")))).std() > 20
+
+
+def test_ground_far_from_the_cameras_takes_few_boxes_and_leaves_the_near_ground_exact():
+    x, y = np.meshgrid(np.linspace(0, 30, 151), np.linspace(0, 3, 16))
+    heights = np.where(x > 13, 0.1 + 0.05 * np.sin(5 * x) * np.sin(5 * y), 0)
+    vertices = np.float32(np.column_stack([x.ravel(), y.ravel(), heights.ravel()]))
+    mesh = Mesh(vertices, Delaunay(vertices[:, :2]).simplices, np.zeros_like(vertices), np.zeros(3))
+    boxes, share = fit_boxes(mesh, 0.02, Zones(np.array([[0, 1.5, 1.0]])))
+
+    def is_covered(points):
+        gaps = [(np.abs((points - box.centre) @ box.axes.T) - box.half_sizes).max(axis=1) for box in boxes]
+        return np.min(gaps, axis=0) < 0
+
+    near = vertices[(np.abs(vertices[:, :2] - [2.8, 1.5]) < [2.7, 1.4]).all(axis=1)]  # not on the mesh's edge
+    assert len(boxes) < 60 and share > 0.99
+    assert is_covered(near - [0, 0, 0.02]).all()
+    assert not is_covered(near + np.array([0, 0, 0.02])).any()

@@ -5,7 +5,7 @@ surface or touch *air*: points up to one tolerance in front of the surface. So b
 meshes of real scans need no inside, and a floor is a few slabs too thick to fall through.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -15,7 +15,10 @@ from plumbsplat.export.surface import area_vectors, sample
 from plumbsplat.mesh import Mesh
 from plumbsplat.points import cell_keys, one_per_cell
 
-# Lengths are in tolerances.
+NEAR, LOOSER = 6.0, 3.0
+"""The first zone's reach in metres, and the factor by which the tolerance grows from each zone to the next."""
+
+# Other lengths are in tolerances.
 SPACING = 1.5
 """The distance between samples of the surface."""
 _AIR = 0.8  # a little under 1, since a corner can slip between two points of air
@@ -35,10 +38,40 @@ class OrientedBox:
     half_sizes: np.ndarray
 
 
-def fit_boxes(mesh: Mesh, tolerance: float) -> tuple[list[OrientedBox], float]:
-    """Fit boxes to a mesh with z up. Also return the share of its reachable surface within `tolerance` of one."""
-    surface = _Surface(mesh, tolerance)
-    uncovered, boxes = surface.reachable.copy(), []
+@dataclass(frozen=True, eq=False)
+class Zones:
+    """Space by its distance from the cameras at `eyes` (E, 3): within `NEAR`, within twice that, and so on.
+
+    Far surfaces are vast, were measured coarsely, and are seldom touched. With no cameras, all is in the first zone.
+    """
+
+    eyes: np.ndarray
+
+    def of(self, points: np.ndarray) -> np.ndarray:
+        """Return the zone (N,) of each point (N, 3)."""
+        distances = KDTree(self.eyes).query(points)[0] if len(self.eyes) else np.zeros(len(points))
+        return np.ceil(np.log2(np.maximum(distances / NEAR, 1))).astype(int)
+
+
+def fit_boxes(mesh: Mesh, tolerance: float, zones: Zones | None = None) -> tuple[list[OrientedBox], float]:
+    """Fit boxes to a mesh with z up. Also return the share of its reachable surface that is within tolerance of one.
+
+    With `zones`, the `tolerance` is that of the nearest.
+    """
+    zones = zones or Zones(np.zeros((0, 3)))
+    corners, boxes, missed, wanted = zones.of(mesh.vertices)[mesh.faces], [], 0, 0
+    for zone in range(corners.min(), corners.max() + 1):
+        part = replace(mesh, faces=mesh.faces[corners.min(axis=1) <= zone])  # nearer zones keep their air
+        surface = _Surface(part, tolerance * LOOSER**zone, zones, zone)
+        fitted, uncovered = _cover(surface, tolerance * LOOSER**zone)
+        boxes += fitted
+        missed, wanted = missed + uncovered, wanted + int(np.count_nonzero(surface.reachable & surface.in_zone))
+    return boxes, 1 - missed / max(wanted, 1)
+
+
+def _cover(surface: "_Surface", tolerance: float) -> tuple[list[OrientedBox], int]:
+    """Return boxes for one zone, and the number of its reachable samples that are left over."""
+    uncovered, boxes = surface.reachable & surface.in_zone, []
     tried = np.zeros_like(uncovered)
     for seed in surface.flattest_first():
         if not uncovered[seed] or tried[seed]:
@@ -53,17 +86,18 @@ def fit_boxes(mesh: Mesh, tolerance: float) -> tuple[list[OrientedBox], float]:
         if len(covered) >= _MIN_NEW_SAMPLES:
             uncovered[covered] = False
             boxes.append(OrientedBox(box.centre * tolerance, box.axes, box.half_sizes * tolerance))
-    return boxes, 1 - uncovered.sum() / max(surface.reachable.sum(), 1)
+    return boxes, int(uncovered.sum())
 
 
 class _Surface:
     """Evenly spaced samples with their normals and their air, measured in tolerances."""
 
-    def __init__(self, mesh: Mesh, tolerance: float) -> None:
+    def __init__(self, mesh: Mesh, tolerance: float, zones: Zones, zone: int) -> None:
         vectors = area_vectors(mesh)
         points, faces = sample(mesh, int(4 * np.linalg.norm(vectors, axis=1).sum() / (SPACING * tolerance) ** 2) + 1)
         kept = one_per_cell(points / tolerance, np.full(len(points), SPACING))
         self.points, normals = points[kept] / tolerance, _unit(vectors[faces[kept]])
+        self.in_zone = zones.of(points[kept]) == zone
         self.tree = KDTree(self.points, balanced_tree=False)
         around = normals[self.tree.query(self.points, list(range(1, min(8, len(kept)) + 1)), workers=-1)[1]]
         self.normals = _unit(np.sum(around * (np.vecdot(around, normals[:, None]) > -0.3)[..., None], axis=1))
@@ -117,7 +151,7 @@ class _Surface:
         along = _unit(along - (along @ normal) * normal)
         axes = np.array([along, np.cross(normal, along), normal])
         local = axes @ (self.points.take(near, axis=0) - anchor).T  # (3, N), as NumPy is slow along an axis of three
-        on_top = (np.abs(local) < [[reach], [reach], [1]]).all(axis=0)
+        on_top = (np.abs(local) < [[reach], [reach], [1]]).all(axis=0) & self.in_zone[near]
         top = np.ascontiguousarray(local[:2, on_top]).T
         air = (self.air.take(near[self.reachable[near]], axis=0) - anchor) @ axes.T
         air = air.compress((air[:, 2] < 0) & (air[:, 2] > -_DEPTHS[0] - 1), axis=0)

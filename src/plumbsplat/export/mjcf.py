@@ -14,7 +14,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from plumbsplat.errors import InputError
-from plumbsplat.export.boxes import SPACING, OrientedBox, fit_boxes
+from plumbsplat.export.boxes import LOOSER, NEAR, SPACING, OrientedBox, Zones, fit_boxes
 from plumbsplat.export.colour import GLOW
 from plumbsplat.export.obj import write_geometry
 from plumbsplat.export.source import ExportSource
@@ -47,17 +47,21 @@ def companions(path: Path) -> list[Path]:
 def write_mjcf(paths: list[Path], source: ExportSource, *, named: Path, tolerance: float | None) -> str:
     """Write the model and its companions to `paths`, which will be renamed to `named` and its companions.
 
-    `tolerance` is the boxes' error in metres, or None to choose it by the area. Returns a summary for the user.
+    `tolerance` is the boxes' error in metres, or None to choose it by the area and let it grow far from the cameras.
+    Returns a summary for the user.
     """
     model_path, obj_path, texture_path, geoms_path, sky_path = paths
     obj_name, texture_name, geoms_name, sky_name = (file.name for file in companions(named))
     mesh = without_specks(source.mesh())
-    side = float(np.linalg.norm(area_vectors(mesh), axis=1).sum()) ** 0.5  # of a square of the same area
+    areas = np.linalg.norm(area_vectors(mesh), axis=1)
+    side = float(areas.sum()) ** 0.5  # of a square of the same area
+    zones = Zones(source.eyes() if tolerance is None else np.zeros((0, 3)))
+    looseness = LOOSER ** zones.of(mesh.vertices)[mesh.faces[:, 0]]
     if tolerance is None:
-        tolerance = max(TOLERANCE, round(side / SPACING / _DEFAULT_SAMPLES**0.5, 3))
+        tolerance = max(TOLERANCE, round(float(np.sum(areas / looseness**2) / _DEFAULT_SAMPLES) ** 0.5 / SPACING, 3))
     elif tolerance < (finest := side / SPACING / _MAX_SAMPLES**0.5):
         raise InputError(f"{source.path} is too large for that tolerance; give --tolerance {1.1 * finest:.2g} or more")
-    boxes, coverage = fit_boxes(mesh, tolerance)
+    boxes, coverage = fit_boxes(mesh, tolerance, zones)
 
     is_dense = len(mesh.faces) > 10 * _VISUAL_TRIANGLES
     visual = simplified(welded(mesh, side / (3 * _VISUAL_TRIANGLES) ** 0.5) if is_dense else mesh, _VISUAL_TRIANGLES)
@@ -79,7 +83,7 @@ def write_mjcf(paths: list[Path], source: ExportSource, *, named: Path, toleranc
     return (
         f"{len(visual.faces):,} visual triangles; {len(boxes):,} collision boxes, "
         f"within {100 * tolerance:.1f} cm of {coverage:.1%} of the mesh"
-    )
+    ) + (f", but more loosely past {NEAR:.0f} m from the cameras" if looseness.max() > 1 else "")
 
 
 def _geoms_model(boxes: list[OrientedBox], obj_name: str, texture_name: str, sky_name: str | None) -> Element:

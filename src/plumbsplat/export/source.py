@@ -103,6 +103,11 @@ class ExportSource:
         vertices = (mesh.vertices + (mesh.origin - self.run.splats.origin)) @ self.file_from_world[:3, :3].T
         return replace(mesh, vertices=vertices.astype(np.float32), origin=np.zeros(3))
 
+    def eyes(self) -> np.ndarray:
+        """Return the cameras' positions (E, 3) in the file's frame."""
+        positions = np.reshape([camera.position for camera in self.run.cameras], (-1, 3))
+        return (positions - self.run.splats.origin) @ self.file_from_world[:3, :3].T
+
     def texture(self, mesh: Mesh) -> Texture:
         """Bake a texture for a mesh in the file's frame: the run's own, or a simpler one."""
         vertices = mesh.vertices @ np.linalg.inv(self.file_from_world[:3, :3]).T
