@@ -21,9 +21,7 @@ def prepare(
     overwrite: Overwrite = False,
     frames: Annotated[int | None, _option("N", "Video: the most frames to take.")] = None,
     lens: Annotated[str | None, _option("auto|fisheye|pinhole|panorama", "Photos and video: the lens.")] = None,
-    no_mask: Annotated[
-        bool, typer.Option("--no-mask", help="Photos and video: keep what moves with the camera.")
-    ] = False,
+    no_mask: Annotated[bool, typer.Option("--no-mask", help="Keep what moves with the camera.")] = False,
     calibration: Annotated[
         list[Path] | None, _option("FILE", "Robot: Kalibr's, ROS's or another tool's. Repeatable.")
     ] = None,

@@ -22,6 +22,7 @@ def prepare(
     robot: Robot | None = None,
     overwrite: bool = False,
     quiet: bool = False,
+    mask: bool = True,
     **pictures: Any,
 ) -> None:
     """Write the capture folder `out`. If that fails, it is left as it was.
@@ -29,6 +30,7 @@ def prepare(
     Bags, folders with scans, and anything given with `robot` are a robot's recording. Other sources are photos or
     video, which `prepare_pictures` poses, with the further options in `pictures`. E57 files bring their own poses.
     Photos or video together with a LiDAR's recording, and no calibration, are calibrated against each other.
+    With `mask`, what moves with the cameras is masked.
     """
     paths = [Path(source) for source in ([sources] if isinstance(sources, str | Path) else sources)]
     if not paths:
@@ -41,10 +43,10 @@ def prepare(
         if robot is None and not pictures and all(path.suffix.lower() == ".e57" for path in paths):
             report.say(unpack_e57(paths, folder))
         elif walk := uncalibrated_walk(paths, robot or Robot()):
-            prepare_walk(walk, folder, report=report, **pictures)
+            prepare_walk(walk, folder, report=report, mask=mask, **pictures)
         elif robot is None and not any(map(is_recording, paths)):
-            prepare_pictures(paths, folder, report=report, **pictures)
+            prepare_pictures(paths, folder, report=report, mask=mask, **pictures)
         elif pictures:
             raise InputError(f"the option {min(pictures)} is for photos and video, not a robot; leave it out")
         else:
-            prepare_robot(paths, folder, robot or Robot(), report=report)
+            prepare_robot(paths, folder, robot or Robot(), report=report, mask=mask)

@@ -13,7 +13,7 @@ from plumbsplat.errors import InputError
 from plumbsplat.prepare.pictures import prepare_pictures
 from plumbsplat.prepare.pictures import sources as gathering
 from plumbsplat.prepare.pictures.pairing import find_clips
-from plumbsplat.prepare.pictures.tracks import find_tracks
+from plumbsplat.prepare.pictures.tracks import find_tracks, folder_of
 from plumbsplat.prepare.pictures.video import VideoStream
 from plumbsplat.progress import Reporter
 from plumbsplat.sensors import make_lens
@@ -128,7 +128,7 @@ def test_a_panorama_is_told_from_a_wide_pinhole_and_from_one_circle(courtyard, s
         shots = [courtyard.photograph(replace(camera, lens=lens)) for camera, _ in stroll["front"][::3]]
         write_photos(tmp_path / "in" / kind, np.uint8(255 * np.array(shots)))
     tracks = tracks_of(tmp_path / "out", tmp_path / "in")
-    assert {track.label: track.kind for track in tracks} == {f"images/{kind}/": kind for kind in lenses}
+    assert {folder_of(track.samples(1)): track.kind for track in tracks} == {f"images/{kind}/": kind for kind in lenses}
 
 
 def test_photos_keep_their_bytes_order_and_masks_without_the_litter(stroll, write_photos, tmp_path):

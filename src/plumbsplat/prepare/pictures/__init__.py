@@ -6,15 +6,14 @@ import zlib  # noqa: F401  It must be loaded before pycolmap.
 from pathlib import Path
 
 import pycolmap
-from PIL import Image
 
 from plumbsplat.capture import load_capture
 from plumbsplat.capture.timing import photo_times
 from plumbsplat.errors import InputError
-from plumbsplat.prepare.pictures.carried import mask_carried
+from plumbsplat.prepare.pictures.carried import complete_masks, mask_carried
 from plumbsplat.prepare.pictures.posing import pose
-from plumbsplat.prepare.pictures.sources import gather, mask_path, save_picture
-from plumbsplat.prepare.pictures.tracks import KINDS, find_tracks, remove_picture
+from plumbsplat.prepare.pictures.sources import gather
+from plumbsplat.prepare.pictures.tracks import KINDS, find_tracks, folder_of, remove_picture
 from plumbsplat.progress import Reporter
 
 MIN_PICTURES = 3
@@ -69,16 +68,16 @@ def prepare_pictures(
         remove_picture(out, name)
     _write_model(out, posing.model, posed)
     capture = load_capture(out)
-    for track in tracks:
-        if photos := track.among(capture.photos):
-            own = photos[0].camera.lens
-            line = f"{track.label}: {own.model}, {own.width}x{own.height}, to {own.usable_degrees:.0f}° off axis"
-            share = mask_carried(out, photos, capture.points) if mask else 0
-            report.say(line + (f"; masked the {share:.1%} that moves with the camera." if share else "."))
+    cameras = [photos for track in tracks if (photos := track.among(capture.photos))]
+    for photos in cameras:
+        own = photos[0].camera.lens
+        report.say(
+            f"{folder_of(photos)}: {own.model}, {own.width}x{own.height}, to {own.usable_degrees:.0f}° off axis."
+        )
+    if mask:
+        mask_carried(capture, cameras, report)
     if (out / "masks").exists():
-        for photo in capture.photos:
-            if not (path := mask_path(out, photo.camera.name)).exists():
-                save_picture(Image.new("1", (photo.camera.lens.width, photo.camera.lens.height), 1), path)
+        complete_masks(capture)
 
 
 def _write_model(out: Path, model: pycolmap.Reconstruction, times: dict[str, float | None]) -> None:

@@ -7,16 +7,16 @@ that they enclose, if they reach in from the border of the picture.
 
 from collections.abc import Sequence
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from plumbsplat.capture import Photo
+from plumbsplat.capture import Capture, Photo
 from plumbsplat.prepare.pictures.sources import mask_path, save_picture
-from plumbsplat.prepare.pictures.tracks import spread
+from plumbsplat.prepare.pictures.tracks import folder_of, spread
+from plumbsplat.progress import Reporter
 
 SIDE = 256  # pixels that photos are judged at
 MIN_PHOTOS, MAX_PHOTOS = 8, 32
@@ -26,27 +26,42 @@ SLIDE = 4.0  # pixels that the scene must slide across an edge, for it to be no 
 FLAT = 0.7  # how much an enclosed area may vary over the photos, as a share of the picture's mean
 GAP, MARGIN = 3, 3  # pixels: of the breaks in an outline that are closed, and added round the mask
 MIN_PIXELS = 24  # of edge, in one thing
-MAX_POINTS = 20_000
+NEAR_POINTS, MAX_POINTS = 9, 20_000  # of the scene: those that give a ray its range, and all that are used
 
 
-def mask_carried(out: Path, photos: Sequence[Photo], points: np.ndarray) -> float:
-    """Add what moves with one lens to its posed photos' masks in the capture `out`. Return its share of the frame."""
-    lens = photos[0].camera.lens
-    small = [photo.through(lens.with_longer_side(SIDE)) for photo in spread(photos, MAX_PHOTOS)]
-    carried = find_carried(small, points)
-    if carried.any():
-        free = np.asarray(Image.fromarray(~carried).resize((lens.width, lens.height)))
-        for photo in photos:
-            usable = free & photo.read()[1] if photo.mask_path else free
-            save_picture(Image.fromarray(usable), mask_path(out, photo.camera.name))
-    return float(carried.mean())
+def mask_carried(capture: Capture, cameras: Sequence[Sequence[Photo]], report: Reporter) -> None:
+    """Add what moves with each camera to its photos' masks.
+
+    `cameras` holds the posed photos of each, in the order taken and with their image circle.
+    """
+    is_masked = False
+    for photos in cameras:
+        lens = photos[0].camera.lens
+        small = [photo.through(lens.with_longer_side(SIDE)) for photo in spread(photos, MAX_PHOTOS)]
+        carried = find_carried(small, capture.points)
+        if carried.any():
+            free = np.asarray(Image.fromarray(~carried).resize((lens.width, lens.height)))
+            for photo in photos:
+                usable = free & photo.read()[1] if photo.mask_path else free
+                save_picture(Image.fromarray(usable), mask_path(capture.path, photo.camera.name))
+            report.say(f"{folder_of(photos)}: masked the {carried.mean():.1%} that moves with the camera.")
+            is_masked = True
+    if is_masked:
+        complete_masks(capture)
+
+
+def complete_masks(capture: Capture) -> None:
+    """Give a white mask to each photo that has none, since other tools want all or none to have one."""
+    for photo in capture.photos:
+        if not (path := mask_path(capture.path, photo.camera.name)).exists():
+            save_picture(Image.new("1", (photo.camera.lens.width, photo.camera.lens.height), 1), path)
 
 
 def find_carried(photos: Sequence[Photo], points: np.ndarray) -> np.ndarray:
     """Tell which pixels (H, W) of one lens's posed photos move with the camera, given the scene's points (N, 3)."""
     _, valid = photos[0].camera.lens.rays()
     inner = ndimage.binary_erosion(valid, iterations=GAP)
-    if len(photos) < MIN_PHOTOS:
+    if len(photos) < MIN_PHOTOS or len(points) < NEAR_POINTS:
         return np.zeros_like(valid)
     log_brightness = np.log(np.stack([photo.read()[0].mean(axis=2, dtype=np.float32) for photo in photos]) + 16)
     across, down = (ndimage.gaussian_filter(log_brightness, (0, 1, 1), order=order) for order in ((0, 0, 1), (0, 1, 0)))
@@ -98,7 +113,7 @@ def _slide(photos: Sequence[Photo], points: np.ndarray, pixels: np.ndarray, norm
     for first, second in pairwise(photo.camera for photo in photos):
         offsets, directions = points - first.position, rays @ first.rotation.T
         ranges = np.linalg.norm(offsets, axis=1)
-        _, nearest = KDTree(offsets / ranges[:, None]).query(directions, min(9, len(points)))
+        _, nearest = KDTree(offsets / ranges[:, None]).query(directions, NEAR_POINTS)
         seen = first.position + np.median(ranges[nearest], axis=1)[:, None] * directions - second.position
         moved = seen @ second.rotation / np.linalg.norm(seen, axis=1, keepdims=True) - rays
         slides.append(np.abs(np.vecdot(crossing, moved)))

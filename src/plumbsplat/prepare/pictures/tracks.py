@@ -42,10 +42,6 @@ class Track:
     white: float | None = None
     """The sample value that stands for white, in those of its files that have more than 8 bits a sample."""
 
-    @property
-    def label(self) -> str:
-        return f"{PurePosixPath('images', self.names[0]).parent}/"
-
     def shares_body(self, other: "Track") -> bool:
         """Tell whether the two lenses are known to be in one camera."""
         return self.body is not None and self.body == other.body
@@ -67,6 +63,11 @@ class Track:
         named = {photo.camera.name: photo for photo in photos}
         own = [named[name] for name in self.names if name in named]
         return [photo.through(replace(photo.camera.lens, circle=self.circle)) for photo in own]
+
+
+def folder_of(photos: Sequence[Photo]) -> str:
+    """Return the folder of one camera's photos, for a message."""
+    return f"{PurePosixPath('images', photos[0].camera.name).parent}/"
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:

@@ -1,14 +1,18 @@
 """Converting a recording to a capture."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from plumbsplat.capture import Photo, load_capture
+from plumbsplat.capture.circle import find_circle
 from plumbsplat.errors import InputError
 from plumbsplat.prepare.calibration import Calibration, read_calibrations
+from plumbsplat.prepare.pictures.carried import MIN_PHOTOS, mask_carried
 from plumbsplat.prepare.robot.cameras import find_cameras
 from plumbsplat.prepare.robot.motion import Keyframes, find_up
 from plumbsplat.prepare.robot.odometry import imu_readings
@@ -34,8 +38,8 @@ class _Outcome:
     damaged: dict[float, str] = field(default_factory=dict)  # the cause, by the stamp
 
 
-def prepare_robot(sources: Sequence[Path], out: Path, robot: Robot, *, report: Reporter) -> None:
-    """Write a capture, in the frame of the poses, into the empty folder `out`."""
+def prepare_robot(sources: Sequence[Path], out: Path, robot: Robot, *, report: Reporter, mask: bool = True) -> None:
+    """Write a capture, in the frame of the poses, into the empty folder `out`. `mask` hides what rides along."""
     robot = with_layout(robot, sources)
     spires = any(map(is_spires, sources))
     calibration = announce_calibration(robot, report)
@@ -67,6 +71,23 @@ def prepare_robot(sources: Sequence[Path], out: Path, robot: Robot, *, report: R
     points = model.points if model else np.zeros((0, 3))
     points = points if len(points) else triangulate(out, list(writer.cameras.values()), report)
     writer.finish(points, up, readout=calibration.readout if calibration else 0.0)
+    if mask:
+        capture = load_capture(out)
+        with report.task("Looking for what moves with the cameras"):
+            mask_carried(capture, _by_folder(capture.photos), report)
+
+
+def _by_folder(photos: Sequence[Photo]) -> list[list[Photo]]:
+    """Group photos by their folder and size, and give each group one lens, with its image circle."""
+    groups = defaultdict(list)
+    for photo in photos:
+        groups[photo.path.parent, photo.camera.lens.width, photo.camera.lens.height].append(photo)
+    cameras = []
+    for own in groups.values():
+        lens = own[0].camera.lens
+        lens = replace(lens, circle=find_circle(own)) if lens.has_rim and len(own) >= MIN_PHOTOS else lens
+        cameras.append([photo.through(lens) for photo in own])
+    return cameras
 
 
 def announce_calibration(robot: Robot, report: Reporter) -> Calibration | None:
