@@ -3,18 +3,21 @@
 import json
 import os
 import zlib  # noqa: F401  It must be loaded before pycolmap.
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import pycolmap
-
-from plumbsplat.capture import load_capture
+from plumbsplat.capture import Photo, load_capture
 from plumbsplat.capture.timing import photo_times
 from plumbsplat.errors import InputError
 from plumbsplat.prepare.pictures.carried import complete_masks, mask_carried
+from plumbsplat.prepare.pictures.inertial import find_up, fit_mounting
+from plumbsplat.prepare.pictures.insta360 import Trailer
 from plumbsplat.prepare.pictures.posing import pose
 from plumbsplat.prepare.pictures.sources import gather
 from plumbsplat.prepare.pictures.tracks import KINDS, find_tracks, folder_of, remove_picture
 from plumbsplat.progress import Reporter
+from plumbsplat.sensors import Equirectangular
 
 MIN_PICTURES = 3
 
@@ -66,7 +69,10 @@ def prepare_pictures(
         report.say(f"Left out {len(names)}, such as {names[0]}: {reason}.")
     for name in unposed:
         remove_picture(out, name)
-    _write_model(out, posing.model, posed)
+    (out / "sparse/0").mkdir(parents=True)
+    posing.model.write_binary(out / "sparse/0")
+    description = {"version": 1, "units": "unknown"} | ({} if None in posed.values() else {"times": posed})
+    _describe(out, description)
     capture = load_capture(out)
     cameras = [photos for track in tracks if (photos := track.among(capture.photos))]
     for photos in cameras:
@@ -74,14 +80,30 @@ def prepare_pictures(
         report.say(
             f"{folder_of(photos)}: {own.model}, {own.width}x{own.height}, to {own.usable_degrees:.0f}° off axis."
         )
+    if "times" in description and (trailer := next(iter(gathered.trailers.values()), None)):
+        _describe(out, description | _from_trailer(trailer, max(cameras, key=len), report))
     if mask:
         mask_carried(capture, cameras, report)
     if (out / "masks").exists():
         complete_masks(capture)
 
 
-def _write_model(out: Path, model: pycolmap.Reconstruction, times: dict[str, float | None]) -> None:
-    (out / "sparse/0").mkdir(parents=True)
-    model.write_binary(out / "sparse/0")
-    description = {"version": 1, "units": "unknown"} | ({} if None in times.values() else {"times": times})
+def _from_trailer(trailer: Trailer, photos: Sequence[Photo], report: Reporter) -> dict[str, Any]:
+    """Return the fields of `capture.json` that a video's trailer gives, if its gyroscope bears one lens's poses out."""
+    if trailer.imu is None:
+        return {}
+    if (mounting := fit_mounting(photos, trailer.imu)) is None:
+        report.say(
+            f"{trailer.model}: its gyroscope does not match the pictures' turns, so up and the readout are unknown."
+        )
+        return {}
+    up = find_up(photos, trailer.imu, mounting)
+    readout = 0.0 if isinstance(photos[0].camera.lens, Equirectangular) else trailer.readout  # stitching mixes the rows
+    phrases = ["this motion does not show which way is up" if up is None else "up is from its IMU"]
+    phrases += [f"its shutter is read out in {1000 * abs(readout):.0f} ms"] if readout else []
+    report.say(f"{trailer.model}: {', and '.join(phrases)}.")
+    return ({} if up is None else {"up": up.tolist()}) | ({"readout": round(readout, 5)} if readout else {})
+
+
+def _describe(out: Path, description: dict[str, Any]) -> None:
     (out / "capture.json").write_text(json.dumps(description, indent=1) + "\n", encoding="utf-8")

@@ -19,6 +19,7 @@ RIM_DEGREES = 100, 90, 80, 110, 70  # guesses at the angle of an image circle, w
 CORNER_DEGREES = 90, 75, 60  # and at that of a fisheye's corner, without a circle
 FOCALS = 0.85, 0.65, 1.1, 0.5, 1.5, 0.38  # and at a pinhole's focal length, in longer sides
 _TRIAL_PAIRS = 12
+_STATED_LEAD = 1.05  # by which a guess must beat the maker's calibration, since counts of inliers vary by chance
 
 Lenses = Mapping[Track, pycolmap.Camera]
 
@@ -83,7 +84,10 @@ def guess_lens(track: Track, matches: Mapping[Pair, np.ndarray]) -> pycolmap.Cam
         links = (verify_pair(pair, rows, {track: guess}, strictness=4) for pair, rows in trials.items())
         return sum(len(each.matches) for each in links if each)
 
-    return guesses[np.argmax(in_parallel(support, guesses))]
+    supports = np.array(in_parallel(support, guesses), float)
+    if track.profile and track.kind != "pinhole":
+        supports[0] *= _STATED_LEAD
+    return guesses[supports.argmax()]
 
 
 def is_pure_rotation(track: Track, lens: pycolmap.Camera, links: Mapping[Pair, TwoViewLink]) -> bool:
@@ -119,13 +123,16 @@ def _guesses(track: Track) -> list[pycolmap.Camera]:
 
     if track.kind == "panorama":
         return [camera("EQUIRECTANGULAR", width, height)]
+    centre = (track.circle.x, track.circle.y) if track.circle else (width / 2, height / 2)
+    stated = []
+    if profile := track.profile:
+        stated = [camera("RADIAL_FISHEYE", profile.focal * max(track.size), *centre, profile.k1, profile.k2)]
     if circle := track.circle:
-        return [
-            camera("RADIAL_FISHEYE", circle.radius / each, circle.x, circle.y, 0, 0) for each in np.radians(RIM_DEGREES)
+        return stated + [
+            camera("RADIAL_FISHEYE", circle.radius / each, *centre, 0, 0) for each in np.radians(RIM_DEGREES)
         ]
-    centre = width / 2, height / 2
     pinholes = [camera("RADIAL", each * max(track.size), *centre, 0, 0) for each in FOCALS]
     fisheyes = [
         camera("RADIAL_FISHEYE", math.hypot(*centre) / each, *centre, 0, 0) for each in np.radians(CORNER_DEGREES)
     ]
-    return {"pinhole": pinholes, "fisheye": fisheyes, "auto": pinholes + fisheyes}[track.kind]
+    return {"pinhole": pinholes, "fisheye": stated + fisheyes, "auto": stated + pinholes + fisheyes}[track.kind]

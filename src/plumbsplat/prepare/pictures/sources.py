@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,8 +14,9 @@ from plumbsplat.capture.images import HEIF_SUFFIXES, IMAGE_SUFFIXES, image_size,
 from plumbsplat.errors import InputError
 from plumbsplat.prepare.inputs import files_under, mask_of
 from plumbsplat.prepare.pictures.exif import as_the_sensor_saw_it
+from plumbsplat.prepare.pictures.insta360 import Trailer, read_trailer
 from plumbsplat.prepare.pictures.pairing import back_lens_name, find_clips
-from plumbsplat.prepare.pictures.video import VideoStream, pick_frames, read_streams
+from plumbsplat.prepare.pictures.video import VideoStream, display_turns, pick_frames, read_streams
 from plumbsplat.progress import Reporter
 
 PHOTO_SUFFIXES = IMAGE_SUFFIXES
@@ -36,6 +37,8 @@ class Gathered:
     """Every picture's name, in the order taken, and its time in seconds if it is from the only video."""
     bodies: dict[PurePosixPath, str] = field(default_factory=dict)
     """For each folder that holds one lens of a camera with several, a name for that camera."""
+    trailers: dict[PurePosixPath, Trailer] = field(default_factory=dict)
+    """For each folder of an Insta360's frames, what the camera said of them."""
 
 
 def gather(sources: Sequence[Path], out: Path, *, frames: int | None, report: Reporter) -> Gathered:
@@ -58,7 +61,24 @@ def gather(sources: Sequence[Path], out: Path, *, frames: int | None, report: Re
                     name = str(folder / f"{number:06}.jpg")
                     save_picture(picture, out / "images" / name)
                     gathered.times[name] = time if len(clips) == 1 else None  # each clip has its own clock
+        if clip.is_one_camera and (trailer := _trailer(clip.streams, report)):
+            gathered.trailers |= dict.fromkeys(folders, trailer)
     return gathered
+
+
+def _trailer(streams: Sequence[VideoStream], report: Reporter) -> Trailer | None:
+    """Return the trailer of one camera's files, with the readout that holds for the pictures as they are displayed."""
+    for path in dict.fromkeys(stream.path for stream in streams):
+        try:
+            trailer = read_trailer(path)
+        except ValueError as error:
+            report.say(f"{path.name}: the camera's own data at its end is not used, since {error}.")
+            continue
+        if trailer:
+            turns = {display_turns(stream) for stream in streams}
+            direction = 1 if turns == {0} else -1 if turns == {2} else 0  # a readout across the columns is not modelled
+            return replace(trailer, readout=direction * trailer.readout)
+    return None
 
 
 def _lens_folders(lenses: int) -> Sequence[str]:

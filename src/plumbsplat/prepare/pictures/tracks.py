@@ -18,6 +18,7 @@ from plumbsplat.capture.images import find_white, image_size
 from plumbsplat.errors import InputError
 from plumbsplat.lidar.scans import evenly_spread
 from plumbsplat.prepare.pictures.exif import read_exif
+from plumbsplat.prepare.pictures.insta360 import Profile
 from plumbsplat.prepare.pictures.sources import SIDES, Gathered, mask_path, save_picture
 from plumbsplat.sensors import Camera, Circle, Fisheye
 
@@ -41,6 +42,8 @@ class Track:
     """Tracks with the same name here are lenses of one camera, so they are a rig."""
     white: float | None = None
     """The sample value that stands for white, in those of its files that have more than 8 bits a sample."""
+    profile: Profile | None = None
+    """The lens as the camera's maker calibrated it."""
 
     def shares_body(self, other: "Track") -> bool:
         """Tell whether the two lenses are known to be in one camera."""
@@ -88,7 +91,10 @@ def find_tracks(root: Path, gathered: Gathered, kind: str) -> list[Track]:
     tracks: list[Track] = []
     for (folder, size, _), rotations in groups.items():
         white = find_white(root / "images" / name for name in rotations)
-        track = Track(root, tuple(rotations), size, kind, body=gathered.bodies.get(folder), white=white)
+        profile = trailer.profile if (trailer := gathered.trailers.get(folder)) else None
+        track = Track(
+            root, tuple(rotations), size, kind, body=gathered.bodies.get(folder), white=white, profile=profile
+        )
         track = _rotated(track, mode(rotations.values()))
         if kind in ("auto", "fisheye") and _has_two_circles(track):
             halves = _cut(track, track.names, root)
@@ -153,8 +159,8 @@ def _cut(track: Track, names: Sequence[str], root: Path) -> list[Track]:
     paths = [PurePosixPath(name) for name in names]
     body = track.body or track.names[0]
     halves = [
-        Track(root, tuple(str(path.parent / side / path.name) for path in paths), size, track.kind, body=body)
-        for side in SIDES
+        Track(root, names, size, track.kind, body=body, profile=track.profile)
+        for names in (tuple(str(path.parent / side / path.name) for path in paths) for side in SIDES)
     ]
     for name, *parts in zip(names, *(half.names for half in halves), strict=True):
         rgb, usable = track.photo(name).read()

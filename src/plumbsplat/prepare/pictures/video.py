@@ -130,6 +130,11 @@ def _decode(stream: VideoStream) -> Iterator[tuple[float, "av.VideoFrame"]]:
             yield time - start, frame
 
 
+def display_turns(stream: VideoStream) -> int:
+    """Return the quarter turns, from 0 to 3, by which the stream's pictures differ from its frames as stored."""
+    return round(next(_decode(stream))[1].rotation / 90) % 4
+
+
 def _synchronised_frames(streams: Sequence[VideoStream]) -> Iterator[tuple[float, list["av.VideoFrame"]]]:
     """Yield the instants that every stream has a frame for, so that a dropped frame does not offset the rest."""
     decoders, tolerance = [_decode(stream) for stream in streams], streams[0].period / 2

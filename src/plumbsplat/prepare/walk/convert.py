@@ -80,7 +80,8 @@ def prepare_walk(walk: Walk, out: Path, *, report: Reporter, **options: Any) -> 
 
         posed = Path(stack.enter_context(TemporaryDirectory(dir=out)))
         prepare_pictures(walk.pictures, posed, report=report, timed=True, **options)
-        photos = load_capture(posed).photos
+        model = load_capture(posed)
+        photos = model.photos
         names, pictures = _as_pictures(photos, posed / "sparse/0")
         with report.task("Calibrating the cameras against the LiDAR"):
             known = _known_rig(given, names, pictures) if given else None
@@ -91,7 +92,12 @@ def prepare_walk(walk: Walk, out: Path, *, report: Reporter, **options: Any) -> 
         _write_photos(photos, names, pictures, found.rig, rig, writer, report)
         copy_messages(recording, rig, keyframes, MountedPoses(rig, keyframes), writer, report)
         readout = found.rig.readout if abs(found.rig.readout) > _MIN_READOUT else 0.0
-        writer.finish(found.points, imu_up(recording, rig, report), readout=readout)
+        has_imu = rig.imu is not None and rig.frames.find(rig.body, "imu") is not None
+        up = imu_up(recording, rig, report) if has_imu or model.up is None else None
+        if up is None and model.up is not None:
+            up = _in_world(model.up, pictures, found.rig, rig)
+            report.say("Up is taken from the camera's IMU.")
+        writer.finish(found.points, up, readout=readout)
     _write_calibration(out / OWN_FILE, replace(found, rig=replace(found.rig, readout=readout)), names)
 
 
@@ -132,6 +138,20 @@ def _known_rig(calibration: Calibration, names: Sequence[str], pictures: Picture
     return CameraRig(Clock(0, 0), np.array([mountings[name] for name in names]), resized, calibration.readout)
 
 
+def _on_path(pictures: Pictures, cameras: CameraRig, rig: Rig) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the pictures' times (P,) on the LiDAR's clock, their poses (P, 4, 4) by its path, and which are known."""
+    assert rig.path is not None
+    times = cameras.clock.on_lidar(pictures.times)
+    return times, rig.path.trajectory.at(times) @ cameras.mountings[pictures.cameras], rig.tracking.covers(times)
+
+
+def _in_world(direction: np.ndarray, pictures: Pictures, cameras: CameraRig, rig: Rig) -> np.ndarray:
+    """Turn a unit vector (3,) from the frame of the pictures' own poses into that of the LiDAR's path."""
+    _, poses, is_posed = _on_path(pictures, cameras, rig)
+    total = np.sum((poses[:, :3, :3] @ pictures.poses[:, :3, :3].mT @ direction)[is_posed], axis=0)
+    return total / np.linalg.norm(total)
+
+
 def _write_photos(
     photos: Sequence[Photo],
     names: Sequence[str],
@@ -142,10 +162,7 @@ def _write_photos(
     report: Reporter,
 ) -> None:
     """Pose the photos by the LiDAR's path, and name them by its clock."""
-    assert rig.path is not None
-    times = cameras.clock.on_lidar(pictures.times)
-    poses = rig.path.trajectory.at(times) @ cameras.mountings[pictures.cameras]
-    is_posed = rig.tracking.covers(times)
+    times, poses, is_posed = _on_path(pictures, cameras, rig)
     for index in np.flatnonzero(is_posed).tolist():
         photo, number = photos[index], pictures.cameras[index]
         load = partial(ImageFile, photo.path.read_bytes(), photo.path.suffix, photo.mask_path)
