@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from plumbsplat.capture import load_capture, read_cameras
 from plumbsplat.capture.e57 import unpack_e57
 from plumbsplat.cli import app
+from plumbsplat.prepare import prepare
 
 pye57 = pytest.importorskip("pye57")
 
@@ -69,6 +70,16 @@ def test_pinhole_and_spherical_photos_become_a_capture(tmp_path):
     u, v = panorama.camera.sees(ROTATION.apply(local) + POSITION)[0].astype(int)
     rgb, usable = panorama.read()
     assert rgb[v, u, 0] == 64 * row + column and usable.sum() == 20 * 64 and usable[v, u]
+
+
+def test_a_folder_of_stations_becomes_one_capture(tmp_path, refused):
+    (tmp_path / "site").mkdir()
+    paths = [write_e57(tmp_path / f"site/{name}", {"pinhole": PINHOLE}) for name in ("9.e57", "10.E57")]
+    refused("10.E57 is an E57 file.*plumbsplat prepare", load_capture, paths[1])
+    prepare([tmp_path / "site", paths[0]], tmp_path / "out", quiet=True)
+    capture = load_capture(tmp_path / "out")
+    assert len(capture.photos) == 2
+    assert [file.read_bytes() for file in sorted(capture.scans.iterdir())] == [path.read_bytes() for path in paths]
 
 
 def test_a_file_without_posed_photos_is_refused(tmp_path, refused):

@@ -33,6 +33,10 @@ _UNREAD_FORMATS = {
 
 def pose_files(folder: Path) -> list[Path]:
     """List one file for each set of poses that a folder holds, the preferred one first."""
+    if folder.is_file():
+        for pattern, explanation in _UNREAD_FORMATS.items():
+            if Path(folder.name.lower()).match(pattern):
+                raise InputError(f"{folder} is {explanation}")
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder; check the path")
     found = _find_pose_files(folder)

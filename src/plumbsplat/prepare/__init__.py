@@ -6,8 +6,11 @@ from typing import Any
 
 from plumbsplat.capture.e57 import unpack_e57
 from plumbsplat.errors import InputError
+from plumbsplat.prepare.inputs import files_under
 from plumbsplat.prepare.pictures import prepare_pictures
+from plumbsplat.prepare.pictures.sources import PHOTO_SUFFIXES, VIDEO_SUFFIXES, natural_order
 from plumbsplat.prepare.robot import Robot, is_recording, prepare_robot
+from plumbsplat.prepare.robot.bags import SUFFIXES as BAG_SUFFIXES
 from plumbsplat.prepare.staging import staged
 from plumbsplat.prepare.walk import prepare_walk, uncalibrated_walk
 from plumbsplat.progress import Reporter
@@ -40,8 +43,8 @@ def prepare(
         raise InputError(f"{missing}: no such file or folder; check the path")
     report = Reporter(quiet=quiet)
     with staged(Path(out), inputs, overwrite=overwrite) as folder:
-        if robot is None and not pictures and all(path.suffix.lower() == ".e57" for path in paths):
-            report.say(unpack_e57(paths, folder))
+        if robot is None and not pictures and (surveys := _e57_files(paths)):
+            report.say(unpack_e57(surveys, folder))
         elif walk := uncalibrated_walk(paths, robot or Robot()):
             prepare_walk(walk, folder, report=report, mask=mask, **pictures)
         elif robot is None and not any(map(is_recording, paths)):
@@ -50,3 +53,15 @@ def prepare(
             raise InputError(f"the option {min(pictures)} is for photos and video, not a robot; leave it out")
         else:
             prepare_robot(paths, folder, robot or Robot(), report=report, mask=mask)
+
+
+def _e57_files(paths: Sequence[Path]) -> list[Path]:
+    """Return the E57 files, if the sources are such files, or folders of them with no pictures or bags beside them."""
+    found = []
+    for path in paths:
+        files = sorted(files_under(path), key=natural_order) if path.is_dir() else [path]
+        surveys = [file for file in files if file.suffix.lower() == ".e57"]
+        if not surveys or any(file.suffix.lower() in PHOTO_SUFFIXES + VIDEO_SUFFIXES + BAG_SUFFIXES for file in files):
+            return []
+        found += surveys
+    return list({file.resolve(): file for file in found}.values())
