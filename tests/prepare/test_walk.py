@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from building import START, Walk, cast, drifted, ring, sweep
+from drive import encoded
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -144,16 +145,22 @@ def write_model(pictures, out, **_):
     }
     for name, lines in files.items():
         (out / f"sparse/0/{name}.txt").write_text("\n".join(lines) + "\n")
-    (out / "capture.json").write_text(json.dumps({"version": 1, "times": times}))
+    (out / "capture.json").write_text(
+        json.dumps({"version": 1, "times": times, "up": MODEL_FROM_WORLD[:3, 2].tolist()})
+    )
 
 
-def test_a_video_and_a_bag_become_a_capture_whose_calibration_serves_again(tmp_path, monkeypatch):
+def recorded_walk():
     bag, path = Recorder("mcap"), path_of(WALK)
     for time, pose in zip(path.times[::2], drifted(WALK.at(path.times[::2])), strict=True):
         bag.odometry("/odom", time, "odom", "laser", pose)
     for stamp, (points, times) in sweeps(WALK).items():
         bag.cloud("/points", stamp, "laser", points, timestamp=times)
-    sources = [tmp_path / "walk.insv", bag.save(tmp_path / "bag")]
+    return bag
+
+
+def test_a_video_and_a_bag_become_a_capture_whose_calibration_serves_again(tmp_path, monkeypatch):
+    sources = [tmp_path / "walk.insv", recorded_walk().save(tmp_path / "bag")]
     sources[0].touch()
 
     for out, ahead, known in (("first", 1.0, None), ("second", 5.0, tmp_path / "first/rig_calibration.json")):
@@ -169,6 +176,7 @@ def test_a_video_and_a_bag_become_a_capture_whose_calibration_serves_again(tmp_p
         assert {photo.path.parent.name for photo in capture.photos} == {"front"} and len(capture.points) > 200
         np.testing.assert_allclose([photo.time for photo in capture.photos], times, rtol=0, atol=0.003)
         assert capture.units == "metres" and capture.readout == pytest.approx(0.03, abs=0.005)
+        np.testing.assert_allclose(capture.up, [0, 0, 1], atol=0.02)
         lidar = read_trajectory(capture.scans / "trajectory.txt").at([capture.photos[9].time])[0]
         assert_mounted(np.linalg.solve(lidar, capture.photos[9].camera.world_from_camera), degrees=0.15)
     first, second = (json.loads((tmp_path / out / "rig_calibration.json").read_text()) for out in ("first", "second"))
@@ -180,3 +188,33 @@ def test_a_video_and_a_bag_become_a_capture_whose_calibration_serves_again(tmp_p
     monkeypatch.undo()
     with pytest.raises(InputError, match="pictures need times on one clock"):
         prepare([tmp_path / "photos", sources[1]], tmp_path / "third", quiet=True)
+
+
+def test_a_bag_s_own_images_are_calibrated_and_keep_their_topic_and_delay(tmp_path, monkeypatch, capsys):
+    bag, rng = recorded_walk(), np.random.default_rng(0)
+    pictures, times = photograph(WALK, ahead=0.04)
+    stamps = pictures.times[:10]
+    for number, stamp in enumerate(stamps):
+        pixels = rng.integers(0, 256, (24, 24, 3), np.uint8)
+        bag.compressed("/rig/front/image_raw/compressed", stamp, "a", encoded(pixels)[: 90 if number == 3 else None])
+        bag.image("/rig/front/image_rect", stamp, "a", pixels, "rgb8")
+        bag.image("/rig/depth/image_raw", stamp, "a", pixels[..., 0], "mono8")
+        for delay in (0.01, 0.2):
+            bag.image("/rig/side/image_raw", stamp + delay, "b", pixels[..., 0], "mono8")
+
+    def pose(sources, out, **_):
+        written = {name: sorted((sources[0] / "images" / name).iterdir()) for name in ("front", "side")}
+        assert len(list((sources[0] / "images").iterdir())) == 2
+        for paths, delay in zip(written.values(), (0, 0.01), strict=True):
+            found = [float(path.stem) for path in paths]
+            np.testing.assert_allclose(found, np.delete(stamps, 3) + delay, rtol=0, atol=1e-5)
+        write_model(pictures, out)
+
+    monkeypatch.setattr("plumbsplat.prepare.walk.convert.prepare_pictures", pose)
+    prepare(path := bag.save(tmp_path / "bag"), tmp_path / "first")
+    assert "Not used: /rig/depth/image_raw, /rig/front/image_rect (" in capsys.readouterr().err
+    prepare([path, tmp_path / "first/rig_calibration.json"], tmp_path / "second", quiet=True)
+    first, second = (load_capture(tmp_path / name).photos for name in ("first", "second"))
+    np.testing.assert_allclose([photo.time for photo in first], times, rtol=0, atol=0.003)
+    assert second[0].time == pytest.approx(times[0], abs=0.003)
+    assert_mounted(second[0].camera.world_from_camera, first[0].camera.world_from_camera)

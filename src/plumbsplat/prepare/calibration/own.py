@@ -24,6 +24,8 @@ def write_own(path: Path, calibration: Calibration, walk: dict[str, float]) -> N
             "size": [camera.lens.width, camera.lens.height],
             "params": list(camera.lens.params),
             "lidar_from_camera": mountings[camera.name].round(9).tolist(),
+            "topic": camera.topic,
+            "time_shift": round(camera.time_shift, 6),
         }
         for camera in calibration.cameras
     ]
@@ -40,6 +42,8 @@ def read_own(document: dict[str, Any]) -> Calibration:
         name = str(entry["name"])
         width, height = map(round, numbers(entry["size"], 2, f"{name}'s size"))
         params = numbers(entry["params"], len(entry["params"]), f"{name}'s params")
-        cameras.append(CalibratedCamera(name, make_lens(entry["model"], width, height, params)))
+        lens = make_lens(entry["model"], width, height, params)
+        (shift,) = numbers([entry.get("time_shift", 0)], 1, f"{name}'s time_shift")
+        cameras.append(CalibratedCamera(name, lens, str(entry.get("topic", "")), shift))
         links.append(Link("lidar", name, pose_from_rows(entry["lidar_from_camera"], f"{name}'s lidar_from_camera")))
     return Calibration(tuple(cameras), tuple(links), readout=read_readout(document, timed=True), is_own=True)

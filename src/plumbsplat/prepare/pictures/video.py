@@ -4,11 +4,11 @@ A video is cut into stretches, each ending once enough time has passed and the p
 of each stretch is kept, so a pause gives one frame, and a time-lapse gives all of them.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 DEFAULT_INTERVAL = 0.5  # between the frames kept
 MIN_FRAMES, MAX_FRAMES = 120, 2000  # the interval gives way to these in a short or a long video
 SMALL_SHIFT, LARGE_SHIFT = 1 / 96, 1 / 16  # in picture widths: enough for a new frame when due, and at once
-_GREY_SIDE = 512
+GREY_SIDE = 512
 _HDR_CURVES = 16, 18  # PQ and HLG, as H.273 numbers them
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -44,25 +46,44 @@ def pick_frames(
     streams: Sequence[VideoStream], most: int | None, advance: Callable[[float], None]
 ) -> Iterator[tuple[int, float, list[Image.Image]]]:
     """Yield at most `most` frames: each one's number in the video, its time in seconds, and each stream's picture."""
-    seconds = streams[0].seconds
+    samples = (
+        (time, _grey(frames), (number, time, frames))
+        for number, (time, frames) in enumerate(_synchronised_frames(streams))
+    )
+    best = None
+    for best in pick_sharpest(samples, streams[0].seconds, most, advance):
+        yield _as_displayed(streams, *best)
+    if best is None:
+        raise InputError(f"{streams[0].path}: it has no frames; copy it from the camera again")
+
+
+def pick_sharpest(
+    samples: Iterable[tuple[float, Image.Image, Item]],
+    seconds: float,
+    most: int | None,
+    advance: Callable[[float], None],
+) -> Iterator[Item]:
+    """Yield the sharpest item of each stretch. Each comes with its time, from 0 to `seconds`, and a grey picture."""
     shortest = seconds / (most or MAX_FRAMES)
     usual = shortest if most else max(shortest, min(DEFAULT_INTERVAL, seconds / MIN_FRAMES))
     began, opening, best, best_sharpness = 0.0, None, None, -1.0
-    for number, (time, frames) in enumerate(_synchronised_frames(streams)):
-        greys = [frame.to_ndarray(width=_GREY_SIDE, height=_GREY_SIDE, format="gray") for frame in frames]
-        grey = Image.fromarray(np.hstack(greys))
+    for time, grey, item in samples:
         waited = time - began + 1e-6
         needed_shift = SMALL_SHIFT if waited >= usual else LARGE_SHIFT
         if opening is None or (waited >= shortest and _shifted(opening, grey, needed_shift)):
-            if best:
-                yield _as_displayed(streams, *best)
+            if best is not None:
+                yield best
             began, opening, best_sharpness = time, grey, -1.0
         if (sharpness := _sharpness(grey)) > best_sharpness:
-            best, best_sharpness = (number, time, frames), sharpness
+            best, best_sharpness = item, sharpness
         advance(min(time / seconds, 1) if seconds else 0)
-    if best is None:
-        raise InputError(f"{streams[0].path}: it has no frames; copy it from the camera again")
-    yield _as_displayed(streams, *best)
+    if best is not None:
+        yield best
+
+
+def _grey(frames: Sequence["av.VideoFrame"]) -> Image.Image:
+    greys = [frame.to_ndarray(width=GREY_SIDE, height=GREY_SIDE, format="gray") for frame in frames]
+    return Image.fromarray(np.hstack(greys))
 
 
 @contextmanager
@@ -150,7 +171,7 @@ def _synchronised_frames(streams: Sequence[VideoStream]) -> Iterator[tuple[float
 
 def _shifted(before: Image.Image, after: Image.Image, share: float) -> bool:
     """Tell whether two pictures differ by more than a shift of that share of their width, ignoring exposure."""
-    a, b = (np.asarray(image.reduce(round(share * _GREY_SIDE)), np.float32) for image in (before, after))
+    a, b = (np.asarray(image.reduce(round(share * GREY_SIDE)), np.float32) for image in (before, after))
     a, b = a / (a.mean() + 1), b / (b.mean() + 1)
     return bool(np.abs(a - b).mean() > np.abs(np.gradient(a)).mean())
 

@@ -70,6 +70,21 @@ def find_cameras(
     return cameras
 
 
+def uncalibrated_cameras(recording: Recording, wanted: Sequence[str]) -> dict[str, Stream]:
+    """Return each camera's timed images by a name for it, unless a CameraInfo describes the lens of any."""
+    infos, streams = _CameraInfos(recording), list(filter(holds_photos, recording.streams("image")))
+    if any((info := infos.beside(stream)) and infos.first(info).is_calibrated for stream in streams):
+        return {}
+    places: dict[str, Stream] = {}
+    for stream in sorted(streams, key=_preference):
+        if not recording.is_numbered(stream):
+            places.setdefault(_TRANSPORT.sub("", _USUAL_NAME.sub("", stream.name)).strip("/") or "camera", stream)
+    ends = {place: place.rpartition("/")[2] for place in sorted(places)}
+    names = ends if len(set(ends.values())) == len(ends) else {place: place for place in ends}
+    topics = {re.sub(r"[^\w-]+", "_", name): places[place].name for place, name in names.items()}
+    return choose_cameras(streams, topics, wanted) if topics else {}
+
+
 class _CameraInfos:
     """The distinct messages of each CameraInfo topic, read in one pass."""
 
@@ -138,7 +153,7 @@ def _cameras_in_bag(
     if not described:
         raise InputError(
             f"nothing says what lenses took the recording's images ({listed(streams)}); give --calibration with a "
-            f"file from {FORMATS}, or give the pictures and the scans as separate sources, to have them calibrated"
+            f"file from {FORMATS}, or record a walk with a LiDAR too, to have them calibrated against it"
         )
     if not wanted:
         described = _distinct(recording, infos, described)

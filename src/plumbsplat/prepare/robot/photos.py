@@ -25,7 +25,7 @@ class _Target(NamedTuple):
 
     path: Path
     origin: str  # names the image in the recording, for messages
-    lens: Lens
+    lens: Lens | None  # None while it is yet to be calibrated
     skew: tuple[float, float]
 
     @property
@@ -36,6 +36,8 @@ class _Target(NamedTuple):
     @property
     def shift(self) -> float:
         """The furthest, in the lens's pixels, that removing the skew moves a pixel."""
+        if self.lens is None:
+            return 0.0
         return max(abs(self.skew[0]) * self.lens.height, abs(self.skew[1]) * self.lens.width) / 2
 
 
@@ -50,7 +52,7 @@ class PhotoWriter:
         self._waiting: dict[str, list[tuple[_Target, str]]] = defaultdict(list)
         self._notes: dict[tuple[str, str], str] = {}
 
-    def add(self, message: Message, stem: str, lens: Lens, skew: tuple[float, float]) -> str:
+    def add(self, message: Message, stem: str, lens: Lens | None, skew: tuple[float, float]) -> str:
         """Write the image under the name `stem`, which is `<camera>/<time>`, and return that with its suffix."""
         camera = stem.partition("/")[0]
         image = message.load()
@@ -91,7 +93,8 @@ class PhotoWriter:
         self._check_size(target)
 
     def _check_size(self, target: _Target) -> None:
-        lens = target.lens
+        if (lens := target.lens) is None:
+            return
         try:
             width, height = stored_size(target.path, lens)
         except InputError as error:
@@ -135,6 +138,7 @@ def _read_pixels(path: Path) -> RawImage:
 
 def _without_skew(pixels: np.ndarray, target: _Target, resampling: Image.Resampling) -> np.ndarray:
     """Resample uint8 pixels (H, W, ...) to what the lens alone would show. The edge is repeated outwards."""
+    assert target.lens is not None
     height, width = pixels.shape[:2]
     cx, cy = target.lens.resized(width, height).principal_point
     x_per_y, y_per_x = target.skew

@@ -1,6 +1,6 @@
 """Working out the rig of a recording: its sensors, how they are mounted, and where it went."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,8 +36,13 @@ class Rig:
     path: LidarPath | None
 
 
-def find_rig(recording: Recording, sensors: Sensors, robot: Robot, report: Reporter) -> Rig:
-    """Choose the streams and link their frames. Whatever the user must answer is asked before KISS-ICP's slow work."""
+def find_rig(
+    recording: Recording, sensors: Sensors, robot: Robot, report: Reporter, *, pictures: Collection[Stream] = ()
+) -> Rig:
+    """Choose the streams and link their frames. Whatever the user must answer is asked before KISS-ICP's slow work.
+
+    `pictures` are images that are used although they are of no calibrated camera.
+    """
     poses = given_poses(recording, robot, sensors)
     world = poses.world if poses else ""
     lidar = sensors.lidar(world)
@@ -68,7 +73,7 @@ def find_rig(recording: Recording, sensors: Sensors, robot: Robot, report: Repor
 
     for note in tracking.notes:
         report.say(note)
-    _report_unused(recording, sensors, lidar, poses, report)
+    _report_unused(recording, sensors, pictures, lidar, poses, report)
     path = None
     if lidar:
         body_from_lidar = frames.between(body, "lidar")
@@ -89,10 +94,16 @@ def _check_timed(recording: Recording, streams: Sequence[Stream]) -> None:
 
 
 def _report_unused(
-    recording: Recording, sensors: Sensors, lidar: CloudStream | None, poses: GivenPoses | None, report: Reporter
+    recording: Recording,
+    sensors: Sensors,
+    pictures: Collection[Stream],
+    lidar: CloudStream | None,
+    poses: GivenPoses | None,
+    report: Reporter,
 ) -> None:
     """Name the images, clouds and poses that are passed over, with the option that would use them."""
-    used = {*(camera.stream.name for camera in sensors.cameras), lidar and lidar.stream.name, poses and poses.source}
+    images = *pictures, *(camera.stream for camera in sensors.cameras)
+    used = {*(stream.name for stream in images), lidar and lidar.stream.name, poses and poses.source}
     options: dict[Kind, str] = {"image": "--camera", "cloud": "--lidar", "pose": "--poses"}
     for kind, option in options.items():
         if unused := [stream for stream in recording.streams(kind) if stream.name not in used]:

@@ -1,6 +1,6 @@
 """From pictures and a LiDAR's recording to a capture, with the calibration that was found between them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -19,10 +19,11 @@ from plumbsplat.prepare.inputs import files_under
 from plumbsplat.prepare.pictures import prepare_pictures
 from plumbsplat.prepare.pictures.sources import PHOTO_SUFFIXES, VIDEO_SUFFIXES
 from plumbsplat.prepare.robot import Robot, is_recording
+from plumbsplat.prepare.robot.cameras import uncalibrated_cameras
 from plumbsplat.prepare.robot.convert import announce_calibration, copy_messages, imu_up
 from plumbsplat.prepare.robot.motion import Keyframes
 from plumbsplat.prepare.robot.posing import MountedPoses
-from plumbsplat.prepare.robot.recording import ImageFile, Message, Stream
+from plumbsplat.prepare.robot.recording import ImageFile, Message, Recording, Stream, listed
 from plumbsplat.prepare.robot.rig import Rig, find_rig
 from plumbsplat.prepare.robot.sensors import Sensors
 from plumbsplat.prepare.robot.sources import open_recording, with_layout
@@ -30,48 +31,71 @@ from plumbsplat.prepare.robot.whole_cloud import is_cloud_file
 from plumbsplat.prepare.robot.writer import CaptureWriter
 from plumbsplat.prepare.walk.adjustment import Adjusted
 from plumbsplat.prepare.walk.calibrate import calibrate
-from plumbsplat.prepare.walk.motions import check_motion
+from plumbsplat.prepare.walk.motions import MIN_STEPS, check_motion
+from plumbsplat.prepare.walk.recorded import write_pictures
 from plumbsplat.prepare.walk.rig import CameraRig, Clock, Pictures, Sightings
 from plumbsplat.progress import Reporter
 from plumbsplat.registration.patches import Patches
 from plumbsplat.sensors import Camera
 
 _MIN_READOUT = 0.002  # seconds; a shorter one is a global shutter's, as far as a walk can tell
+_MAX_DELAY = 1.0  # seconds; a larger offset is between two clocks, and will be another next time
 
 
 class Walk(NamedTuple):
-    """The sources of a camera and of a LiDAR that recorded apart, and the options for the LiDAR's."""
+    """The sources of a camera and of a LiDAR that recorded apart, and the options for the LiDAR's.
+
+    Without `pictures`, the recording holds the images too, and `cameras` has each camera's by its name.
+    """
 
     pictures: list[Path]
     recordings: list[Path]
     robot: Robot
+    cameras: Mapping[str, Stream]
 
 
 def uncalibrated_walk(paths: Sequence[Path], robot: Robot) -> Walk | None:
-    """Sort the sources, if they are pictures beside a recording and nothing but our own calibration poses those."""
+    """Sort the sources, if they hold scans, and pictures that have yet to be calibrated or put on the scans' clock."""
     pictures = [path for path in paths if not is_recording(path) and _holds_pictures(path)]
     recordings = [path for path in paths if path not in pictures]
-    if not pictures or robot.lidar == "none":
+    if robot.lidar == "none":
         return None
     robot = with_layout(robot, paths)
     if robot.model or not any(map(_may_hold_scans, set(recordings) - set(robot.calibrations))):
         return None
+    if not pictures:
+        cameras = {} if robot.calibrations else _recorded_cameras(recordings, robot)
+        return Walk([], recordings, robot, cameras) if cameras else None
     if robot.calibrations and not read_calibrations(robot.calibrations).is_own:
         return None
-    return Walk(pictures, recordings, robot)
+    return Walk(pictures, recordings, robot, {})
+
+
+def _recorded_cameras(paths: Sequence[Path], robot: Robot) -> dict[str, Stream]:
+    """Return a recording's cameras, if it has scans and enough images to calibrate them, and no lenses for them."""
+    with ExitStack() as stack:
+        recording = open_recording(paths, robot, stack)
+        cameras = uncalibrated_cameras(recording, robot.cameras) if recording.streams("cloud") else {}
+        return cameras if all(recording.count([stream]) > MIN_STEPS for stream in cameras.values()) else {}
 
 
 def prepare_walk(walk: Walk, out: Path, *, report: Reporter, **options: Any) -> None:
     """Write a capture into the empty folder `out`. The `options` are those of `prepare_pictures`."""
     robot = walk.robot
-    if robot.cameras:
+    if robot.cameras and walk.pictures:
         raise InputError("--camera chooses among calibrated cameras; leave it out, and give only the wanted pictures")
     given = announce_calibration(robot, report)
     with ExitStack() as stack:
         recording = open_recording(walk.recordings, robot, stack)
         for phrase in recording.unread:
             report.say(f"Not read: {phrase}.")
-        rig = find_rig(recording, Sensors(recording, [], None, robot, spires=False), robot, report)
+        if walk.cameras:
+            report.say(
+                f"Nothing says what lenses took {listed(list(walk.cameras.values()))}, so they are calibrated against "
+                "the LiDAR. If you have a calibration, give --calibration."
+            )
+        sensors = Sensors(recording, [], None, robot, spires=False)
+        rig = find_rig(recording, sensors, robot, report, pictures=walk.cameras.values())
         if rig.path is None:
             raise InputError(
                 f"{walk.recordings[0]}: it holds no scans to calibrate the camera against; give the LiDAR's"
@@ -79,7 +103,7 @@ def prepare_walk(walk: Walk, out: Path, *, report: Reporter, **options: Any) -> 
         check_motion(rig.path.trajectory)
 
         posed = Path(stack.enter_context(TemporaryDirectory(dir=out)))
-        prepare_pictures(walk.pictures, posed, report=report, timed=True, **options)
+        _pose(walk, recording, posed, report, options)
         model = load_capture(posed)
         photos = model.photos
         names, pictures = _as_pictures(photos, posed / "sparse/0")
@@ -87,6 +111,8 @@ def prepare_walk(walk: Walk, out: Path, *, report: Reporter, **options: Any) -> 
             known = _known_rig(given, names, pictures) if given else None
             found = calibrate(pictures, rig.path.trajectory, Patches.of(rig.path.scans, rig.path.trajectory), known)
         _report(found, names, report, is_known=known is not None)
+        if not known and (walk.pictures or abs(found.rig.clock.offset) < _MAX_DELAY):
+            report.say(f"Give {OWN_FILE} as --calibration next time.")
 
         writer, keyframes = CaptureWriter(out, rig), Keyframes(rig.tracking, robot.spacing)
         _write_photos(photos, names, pictures, found.rig, rig, writer, report)
@@ -98,7 +124,20 @@ def prepare_walk(walk: Walk, out: Path, *, report: Reporter, **options: Any) -> 
             up = _in_world(model.up, pictures, found.rig, rig)
             report.say("Up is taken from the camera's IMU.")
         writer.finish(found.points, up, readout=readout)
-    _write_calibration(out / OWN_FILE, replace(found, rig=replace(found.rig, readout=readout)), names)
+    _write_calibration(out / OWN_FILE, replace(found, rig=replace(found.rig, readout=readout)), names, walk.cameras)
+
+
+def _pose(walk: Walk, recording: Recording, out: Path, report: Reporter, options: dict[str, Any]) -> None:
+    """Write a capture of the pictures alone into the empty folder `out`."""
+    if walk.pictures:
+        prepare_pictures(walk.pictures, out, report=report, timed=True, **options)
+        return
+    with TemporaryDirectory(dir=out.parent) as folder:
+        write_pictures(recording, walk.cameras, Path(folder), options.get("frames"), report)
+        try:
+            prepare_pictures([Path(folder)], out, report=report, timed=True, **options)
+        except InputError as error:
+            raise InputError(str(error).replace(folder, str(walk.recordings[0]))) from error
 
 
 def _may_hold_scans(path: Path) -> bool:
@@ -184,13 +223,18 @@ def _report(found: Adjusted, names: Sequence[str], report: Reporter, *, is_known
         )
         report.say(
             f"Mounting: {', '.join(places)} m from the LiDAR (± {100 * metres:.1f} cm and {degrees:.2f}°), read out in "
-            f"{1000 * found.rig.readout:.0f} ms. Give {OWN_FILE} as --calibration next time."
+            f"{1000 * found.rig.readout:.0f} ms."
         )
 
 
-def _write_calibration(path: Path, found: Adjusted, names: Sequence[str]) -> None:
+def _write_calibration(path: Path, found: Adjusted, names: Sequence[str], streams: Mapping[str, Stream]) -> None:
+    """The cameras that were recorded with the LiDAR, as `streams`, keep their topics and their delay."""
     rig, (seconds, metres, degrees) = found.rig, found.deviations
-    cameras = tuple(map(CalibratedCamera, names, rig.lenses))
+    shift = rig.clock.offset if streams and abs(rig.clock.offset) < _MAX_DELAY else 0.0
+    cameras = tuple(
+        CalibratedCamera(name, lens, streams[name].name if name in streams else "", shift)
+        for name, lens in zip(names, rig.lenses, strict=True)
+    )
     links = tuple(Link("lidar", name, pose) for name, pose in zip(names, rig.mountings, strict=True))
     walk = {
         "clock_offset_seconds": rig.clock.offset,

@@ -21,7 +21,7 @@ _MIN_PATH = 0.1  # metres, as a standard deviation
 _SEARCH_STEP = 0.02  # seconds; a hand shakes up to five times a second
 _MOST_HOURS = 6
 _SEARCHED_STEPS, _FITTED_STEPS = 100, 400  # from photo to photo
-_MIN_STEPS, _MIN_OVERLAP = 8, 0.5  # that both recordings must share, and as a share of the shorter one
+MIN_STEPS, _MIN_OVERLAP = 8, 0.5  # that both recordings must share, and as a share of the shorter one
 _CANDIDATES, _APART = 5, 0.3  # offsets that are tried in full, and the seconds between them
 _SAME_TURN = np.radians(1)  # two accounts of a turn that differ by more do not match
 _TURN_ERROR, _SHIFT_ERROR = np.radians(0.3), 0.01  # of a step, in radians and metres
@@ -58,7 +58,7 @@ def match_motions(pictures: Pictures, trajectory: Trajectory) -> CameraRig:
     own = np.flatnonzero(pictures.cameras == np.bincount(pictures.cameras).argmax())
     own = own[np.argsort(pictures.times[own])]
     times, poses = pictures.times[own], pictures.poses[own]
-    if len(own) <= _MIN_STEPS:
+    if len(own) <= MIN_STEPS:
         raise InputError(f"{len(own)} photos of a camera are too few to calibrate it; take one every half second")
     if (hours := max(np.ptp(times), np.ptp(trajectory.times)) / 3600) > _MOST_HOURS:
         raise InputError(
@@ -104,7 +104,7 @@ def _likely_offsets(times: np.ndarray, poses: np.ndarray, trajectory: Trajectory
         covered = slice(photo_ticks[-1] - start, photo_ticks[-1] - start + len(cosines))
         totals[covered] += 1 / (1 + ((2 * np.arccos(cosines.clip(max=1)) - angle) / _SAME_TURN) ** 2)
         counts[covered] += 1
-    scores = np.where(counts >= max(_MIN_STEPS, _MIN_OVERLAP * counts.max()), totals / counts.clip(1), 0)
+    scores = np.where(counts >= max(MIN_STEPS, _MIN_OVERLAP * counts.max()), totals / counts.clip(1), 0)
     peaks = find_peaks(np.pad(scores, 1), distance=_APART / _SEARCH_STEP)[0] - 1
     return ticks[0] + _SEARCH_STEP * peaks[np.argsort(-scores[peaks])[:_CANDIDATES]] - times[-1]
 
