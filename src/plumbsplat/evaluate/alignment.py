@@ -7,7 +7,6 @@ neither a small move nor other axes or units make it fit much better. Distances 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
-from trimesh.registration import procrustes
 
 from plumbsplat.evaluate.clouds import build_tree
 from plumbsplat.points import random_subset
@@ -71,6 +70,8 @@ def _icp(points: np.ndarray, truth: KDTree, *, reach: float) -> np.ndarray:
         distances, indices = truth.query(points, eps=0.1, distance_upper_bound=reach)
         if (paired := np.isfinite(distances)).sum() < 3:
             break
+        from trimesh.registration import procrustes  # slow to import
+
         step = procrustes(points[paired], truth.data[indices[paired]], reflection=False, scale=False)[0]
         points = points @ step[:3, :3].T + step[:3, 3]
     return points

@@ -1,7 +1,6 @@
 """Sampling, thinning and searching point clouds, which are (N, 3) float64. Random choices are repeatable."""
 
 import numpy as np
-import trimesh
 from scipy.spatial import KDTree
 
 from plumbsplat.points import random_subset
@@ -12,6 +11,8 @@ _FAR_ERROR = 0.05  # as a share; exact searches far from a dense surface visit m
 
 def sample_triangles(vertices: np.ndarray, faces: np.ndarray, count: int) -> np.ndarray:
     """Sample `count` points (count, 3) evenly by area, or none if there is no area."""
+    import trimesh  # slow to import
+
     mesh = trimesh.Trimesh(vertices, faces, process=False)
     if not len(faces) or not mesh.area > 0:
         return np.empty((0, 3))

@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, minimum_filter, uniform_filter
+from scipy.ndimage import (
+    binary_dilation,
+    gaussian_filter1d,
+    generate_binary_structure,
+    label,
+    minimum_filter,
+    uniform_filter,
+)
 
 from plumbsplat.stereo.charts import Charts
 from plumbsplat.stereo.layout import Chart, Patch
@@ -13,6 +20,7 @@ _FAINT, _PLAIN = 0.35, 1.2
 cell with none over the second is plain."""
 _REACH = Patch.RADIUS * Patch.STEP
 _RING_BLUR = 1.5
+_WITHIN_CHART = np.pad(generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +49,15 @@ class Cells:
     def is_plain(self) -> np.ndarray:
         return self.detail < _PLAIN
 
-    def images(self, flags: np.ndarray) -> np.ndarray:
+    def regions(self, flags: np.ndarray) -> np.ndarray:
+        """(N,): a number for each stretch of flagged (N,) cells within a chart, and 0 for the others."""
+        return label(self._images(flags), _WITHIN_CHART)[0][self.row_at >= 0]
+
+    def spread(self, flags: np.ndarray, *, through: np.ndarray, steps: int = 0) -> np.ndarray:
+        """Flags (N,) with the cells that they reach `through` others (N,), in so many `steps` or in any number."""
+        return binary_dilation(self._images(flags), _WITHIN_CHART, steps, self._images(through))[self.row_at >= 0]
+
+    def _images(self, flags: np.ndarray) -> np.ndarray:
         """From (N,) to (V, cells, cells), with False where there is no cell."""
         return np.append(flags, False)[self.row_at]
 

@@ -27,6 +27,8 @@ _POINT_WEIGHT = 0.3
 _MOST_POINTS = 6
 _SOLID = 0.65
 _FEWEST_POINTS = 15
+_VAGUE = 4
+"""A point with so many times the usual noise is far off, and lies on the plane by chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,7 @@ def _facet(plane: np.ndarray, evidence: Evidence, heights: np.ndarray, up: np.nd
     on_it = evidence.take(np.abs(heights) < _ON)
     if len(on_it.points) < _FEWEST_POINTS:
         return None
+    on_it = on_it.take(on_it.noise <= _VAGUE * np.median(on_it.noise))
     to_grid, through = _grid_round(plane, on_it.points, up), evidence.take((heights < -_THROUGH) & evidence.is_ray)
     through = through.take(through.points @ plane[:3] + plane[3] < -_RELIEF * (through.eyes @ plane[:3] + plane[3]))
     above, below = (each @ plane[:3] + plane[3] for each in (through.eyes, through.points))

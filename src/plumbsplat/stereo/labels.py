@@ -69,6 +69,7 @@ def label_cells(
     agrees = matches.is_near & (np.abs(ranges - matches.ranges) < margins)
     is_bare = (facet_of >= 0) & cells.is_plain & (agrees | ~matches.is_near)
     is_bare &= ~_ends_unseen(cells, planes, facet_of, is_bare & ~cells.has_detail)
+    is_bare = cells.spread(is_bare & is_spanned, through=is_bare)  # or a ceiling's plane would show through a window
     floors = []
     if is_sky.sum() > _OUTDOORS * len(cells):
         is_bare &= agrees | (is_spanned & (cells.directions @ up < 0))

@@ -8,7 +8,6 @@ sky only if no facet spans it, and it is as bright and as pale or blue as a sky 
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from plumbsplat.stereo.cells import Cells
@@ -17,7 +16,6 @@ from plumbsplat.stereo.facets import Facet
 
 SkyChoice: TypeAlias = Literal["auto", "yes", "no"]
 
-_WITHIN_CHART = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
 _FEWEST_FAR, _FAR_SHARE = 8, 0.3
 _FEWEST_CELLS, _GROWTH = 8, 4
 _BLUE, _PALE = 1.08, 0.95
@@ -38,8 +36,7 @@ def find_sky_cells(
 ) -> np.ndarray:
     """(N,) from flags (N,). With `is_outdoors`, the user has said that there is sky, so its colour is not tested."""
     is_open = (is_far | ~cells.has_detail) & ~is_measured
-    labels = ndimage.label(cells.images(is_open), _WITHIN_CHART)[0]
-    region = labels[cells.row_at >= 0]
+    region = cells.regions(is_open)
     sizes = np.bincount(region).clip(1)
 
     def mean(values: np.ndarray) -> np.ndarray:
@@ -55,9 +52,7 @@ def find_sky_cells(
     if is_sky.sum() < _FEWEST_CELLS:
         return np.zeros(len(cells), bool)
     is_faint = cells.is_plain & ~is_measured & (cells.directions @ up > 0)  # such as cloud that is too soft to match
-    return ndimage.binary_dilation(cells.images(is_sky), _WITHIN_CHART, _GROWTH, cells.images(is_faint))[
-        cells.row_at >= 0
-    ]
+    return cells.spread(is_sky, through=is_faint, steps=_GROWTH)
 
 
 def is_false_lid(facet: Facet, cells: Cells, evidence: Evidence, up: np.ndarray, *, is_outdoors: bool) -> bool:
