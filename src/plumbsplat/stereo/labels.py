@@ -72,7 +72,8 @@ def label_cells(
     is_bare = cells.spread(is_bare & is_spanned, through=is_bare)  # or a ceiling's plane would show through a window
     floors = []
     if is_sky.sum() > _OUTDOORS * len(cells):
-        is_bare &= agrees | (is_spanned & (cells.directions @ up < 0))
+        is_bare &= (agrees | is_spanned) & (cells.directions @ up < 0)
+        agrees &= ~is_sky[cells.neighbours(2)].any(axis=0)
     else:
         # What matches below a floor is a reflection in it, and what does not match is most likely the floor.
         is_wide = np.bincount(facet_of[agrees & (facet_of >= 0)], minlength=len(facets)) > _FLOOR_SHARE * len(cells)

@@ -131,7 +131,7 @@ def _mark(
                 unlike = greater(unlike, magnitude(photo[c] - lesser(background[c], 1.0)))
             direction = times_transposed(read3x3(poses, 0), load3(directions, piece))
             seen = look_up(openness, Openness.SIDE, direction)[0]
-            sky = _share(seen) * _share(2 - 10 * unlike) * _share(2 - 3 * hidden[piece])
+            sky = _share(seen) * _share(1.6 - 5 * unlike) * _share(2 - 3 * hidden[piece])
             level = qd.select((seen > 1.5) & (unlike < 0.45), 1.0, 0.93 * sky) * qd.static(2**SkyBits.COUNT - 1.0) + 0.5
             for k in qd.static(range(SkyBits.COUNT - 1, -1, -1)):
                 is_set = level >= qd.static(2.0**k)

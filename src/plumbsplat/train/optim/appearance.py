@@ -110,7 +110,7 @@ class AppearanceOptimiser:
         controllers = fit_controllers(self._readings[metered], self._exposures.values[metered], self.sensor_of[metered])
         for fit, controller in zip(self._fits, controllers, strict=False):
             fit.sensor.controller = controller
-        return replace(self.appearance, background=self._background.read())
+        return replace(self.appearance, background=self._background.finished())
 
     def _parts(self) -> dict[str, Stateful]:
         sensors = {f"{name} {k}": adam for k, fit in enumerate(self._fits) for name, adam in fit.adams.items()}

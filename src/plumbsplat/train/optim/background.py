@@ -4,19 +4,22 @@ from collections.abc import Mapping
 
 import numpy as np
 import quadrants as qd
+from scipy.ndimage import distance_transform_edt, uniform_filter
 
 from plumbsplat.appearance import Background, Picture, PictureGradients, upload_background
 from plumbsplat.device import Floats, Lanes, Vectors, download, kernel, upload, vectors
 from plumbsplat.device.simd import bilinear_at, bilinear_cell, peek
 from plumbsplat.device.teams import in_chunks
 from plumbsplat.render.algebra import times_transposed
-from plumbsplat.render.sphere import unfold
+from plumbsplat.render.sphere import resampled, unfold
 from plumbsplat.train.layout import Openness
 from plumbsplat.train.parts import StateDict
 from plumbsplat.train.sky import Sky
 
 _SAMPLES = 24_000
 """Of a photo's rays, for one step."""
+_CARRIED = 0.1
+"""How far what was learnt carries, as a share of the table's side."""
 
 
 class BackgroundFit:
@@ -24,12 +27,25 @@ class BackgroundFit:
 
     def __init__(self, sky: Sky) -> None:
         self.on_device, self._openness = upload_background(sky.background), upload(sky.openness, vectors(1))
+        self._first = sky.background
         self._is_learnt = bool(sky.openness.any())
 
     def read(self) -> np.ndarray:
         """(side, side, 3)."""
         side = self.on_device.side
         return download(self.on_device.table, side, side, 4)[..., :3].clip(0).astype(float)
+
+    def finished(self) -> np.ndarray:
+        """As `read`, but with what was learnt carried on into the directions beside it that no photo showed."""
+        table = self.read()
+        if table.shape != self._first.shape or not self._is_learnt:
+            return table
+        changes = table - self._first
+        is_unseen = np.abs(changes).max(axis=2) < 1e-5
+        distances, nearest = distance_transform_edt(is_unseen, return_indices=True)
+        carried = uniform_filter(changes[*nearest], (len(table) // 32 | 1,) * 2 + (1,))
+        carried *= (is_unseen * np.exp(-distances / (_CARRIED * len(table))))[..., None]
+        return resampled(table + carried, len(table)).clip(0)
 
     def step(self, picture: Picture, gradients: PictureGradients, *, focal: float, rate: float, turn: int) -> None:
         """`focal` is the photo's, in pixels. Each `turn` takes other rays."""
