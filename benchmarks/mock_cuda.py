@@ -100,6 +100,7 @@ def compile_the_rest() -> None:
     import plumbsplat
     from plumbsplat.demo import make_capture
     from plumbsplat.device.launch import Kernel
+    from plumbsplat.texture.paint import paint
     from plumbsplat.train import Dataset, Settings, start
     from plumbsplat.train.optim.densify import Densifier
 
@@ -116,6 +117,7 @@ def compile_the_rest() -> None:
     rng = np.random.default_rng(0)
     scene = plumbsplat.Scene(plumbsplat.Splats(*(rng.random((999, *shape)) for shape in SPLAT_SHAPES)))
     scene.cast(rng.random((999, 3)), rng.random((999, 3)))
+    paint(scene, [photos[0].camera], rng.random((99, 3)), rng.random((99, 3)), 0.01)
 
     names = (found.name for found in pkgutil.walk_packages(plumbsplat.__path__, "plumbsplat."))
     modules = [

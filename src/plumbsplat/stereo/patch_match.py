@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, median_filter
 
 from plumbsplat.stereo.cells import Cells, rows_towards
 from plumbsplat.stereo.charts import Charts
@@ -171,7 +171,7 @@ def _guessed_ranges(charts: Charts, cells: Cells, points: np.ndarray, rng: np.ra
             nearest = np.full((Chart.CELLS, Chart.CELLS), np.inf)
             np.minimum.at(nearest, tuple(pixels[seen].T[::-1] // Chart.CELL), distances[seen])
             filled = nearest[*distance_transform_edt(np.isinf(nearest), return_distances=False, return_indices=True)]
-            rows = cells.row_at[chart]
+            rows, filled = cells.row_at[chart], median_filter(filled, 5)  # the nearest point may be an outlier
             ranges[rows[rows >= 0]] = filled[rows >= 0]
     return ranges
 

@@ -62,7 +62,8 @@ def find_seeds(
     normals = np.concatenate([detailed.normals, np.zeros_like(points[:count])])
     # The model's own colours are not used: withheld photos went into them, and some tools leave them black.
     colours = np.concatenate([detailed.colours, pixels.colours[tree.query(points[:count], eps=0.5)[1]]])
-    seeds = _guessed(positions, normals, colours, points, pixel_sizes(cameras, positions))
+    is_matched = np.pad(detailed.kinds != Kind.GUESSED, (0, len(positions) - len(detailed.kinds)))
+    seeds = _guessed(positions, normals, colours, is_matched, points, pixel_sizes(cameras, positions))
     seeds = Seeds.joined([seeds, _thinned(_sure(bare.points, bare.normals, 0.0, 0.0, bare.colours), cameras)])
     if not surface:
         return seeds
@@ -88,7 +89,12 @@ def _sure(
 
 
 def _guessed(
-    positions: np.ndarray, normals: np.ndarray, colours: np.ndarray, points: np.ndarray, pixels: np.ndarray
+    positions: np.ndarray,
+    normals: np.ndarray,
+    colours: np.ndarray,
+    is_matched: np.ndarray,
+    points: np.ndarray,
+    pixels: np.ndarray,
 ) -> Seeds:
     """Those with no normal lie on the plane of the sparse points round them, if these have one, or else are round."""
     is_sure = np.vecdot(normals, normals) > 0
@@ -97,7 +103,7 @@ def _guessed(
     if len(points) >= _NEIGHBOURS:
         moved, normals[loose], deviations = fit_planes(positions[loose], points, _NEIGHBOURS)
         is_close = np.linalg.norm(moved - positions[loose], axis=1) < deviations[:, 1]
-        is_flat[loose] = is_close & (deviations[:, 0] < 0.3 * deviations[:, 1])
+        is_flat[loose] = (is_close | ~is_matched[loose]) & (deviations[:, 0] < 0.3 * deviations[:, 1])
         positions[loose] = np.where(is_flat[loose, None], moved, positions[loose])
     gaps = KDTree(positions, balanced_tree=False).query(positions, 4, workers=-1)[0][:, 1:].mean(axis=1)
     spacing = gaps.clip(0.5 * pixels, 100 * pixels)

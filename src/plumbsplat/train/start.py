@@ -38,7 +38,7 @@ from plumbsplat.train.trainer import Trainer
 _RAYS_A_LOOK, _FEWEST_LOOKS = 600_000, 24
 """Stereo looks at one photo for so many of the run's rays."""
 _PIXELS_A_LOOK, _FEWEST_PIXELS = 1500, 60_000
-_USUAL_DETAIL, _LEAST_DETAIL = 0.8, 0.4
+_USUAL_DETAIL, _LEAST_DETAIL = 0.65, 0.5
 """The budget suits photos in which the first share of the pixels has detail."""
 _MOST_SEEDED = 0.4
 """The share of the run's final count that may be seeded from pixels."""
