@@ -14,9 +14,9 @@ from plumbsplat.lidar.scans import lengths
 from plumbsplat.mesh.parallel import in_parallel, stretches
 from plumbsplat.mesh.surface import Surface, area_vectors, dot, half_edges, incidence, unit
 
-_TOLERANCE = 0.25
+_TOLERANCE = 0.18
 """In grains."""
-_LONGEST_EDGE, _LONGEST_BETWEEN_COLOURS, _LIKE_COLOURS = 50, 10, 25
+_LONGEST_EDGE, _LONGEST_BETWEEN_COLOURS, _LIKE_COLOURS = 50, 8, 25
 """In grains, and in levels of a byte. Edges stay short enough for vertex colours to show what is on a flat wall."""
 _BORDER_WEIGHT = 0.1
 """Where the views end is no true shape, so a border may move farther than the surface."""
@@ -62,6 +62,8 @@ class _Collapser:
         self.next_on_border = np.full(self.count, -1)
         self.next_on_border[starts[border]] = ends[border]
         self.is_active = ~locked
+        contrasts = np.abs(surface.colours.take(starts, axis=0).astype(np.int16) - surface.colours.take(ends, axis=0))
+        self.in_pattern = np.bincount(starts, _any(contrasts > _LIKE_COLOURS), self.count) > 0
 
     def collapse(self, faces: np.ndarray) -> np.ndarray:
         """Take one round, and give the faces that are left."""
@@ -107,12 +109,11 @@ class _Collapser:
 
     def _costs(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Give the cost of moving vertices onto others, which is inf where that is not allowed."""
-        vertices, colours, grains = self.surface.vertices, self.surface.colours, self.surface.grains[starts]
+        vertices, grains = self.surface.vertices, self.surface.grains[starts]
         errors = dot(self.quadrics.take(starts, axis=0), self.monomials.take(ends, axis=0))
         # Between the mean and the sum over the faces so far, so a small feature is not lost in a wide plane's mean.
         errors /= np.sqrt(self.areas[starts] * self.first_areas[starts]) * (_TOLERANCE * grains) ** 2
-        contrasts = np.abs(colours.take(starts, axis=0).astype(np.int16) - colours.take(ends, axis=0))
-        longest = np.where(_any(contrasts > _LIKE_COLOURS), _LONGEST_BETWEEN_COLOURS, _LONGEST_EDGE) * grains
+        longest = np.where(self.in_pattern[starts], _LONGEST_BETWEEN_COLOURS, _LONGEST_EDGE) * grains
         spans = lengths(vertices.take(starts, axis=0) - vertices.take(ends, axis=0)) / longest
         along = self.next_on_border[starts]
         is_allowed = (errors < 1) & (spans < 1) & ~self.locked[ends] & ((along < 0) | (along == ends))

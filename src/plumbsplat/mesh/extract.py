@@ -24,7 +24,7 @@ from plumbsplat.splats import Splats
 
 VOTING = 0.6
 """Rendering the views and polling them take about this share of the time."""
-_SWELL = 0.45
+_SWELL = 0.6
 """A fine leaf is solid if the surface comes within this share of its width, or thin parts would slip between leaves."""
 _LEAST_SUPPORT = 0.1
 """With less, a vertex lies on the edge of a shadow or of a view, and not on a surface."""

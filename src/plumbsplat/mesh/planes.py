@@ -33,7 +33,7 @@ _CURVED = 0.85
 _LEAST_TRUST = 0.05
 _CREASE = 0.7
 """The greatest cosine between two planes that meet in a crease."""
-_PIT_RADIUS, _HIGHEST_BUMP = 6.0, 3.0
+_PIT_RADIUS, _HIGHEST_BUMP = 9.0, 2.5
 """A blemish in a plane that is smaller than this is filled in, or is pressed down."""
 
 

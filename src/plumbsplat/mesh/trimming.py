@@ -11,8 +11,8 @@ _LARGEST_HOLE = 5000.0
 """In square grains: a smaller patch that no view saw is kept, and so closes its hole."""
 _LEAST_AREA = 20.0
 """A vertex counts as at least this, so that holes among fine detail must be smaller."""
-_SMALLEST_PIECE = 150.0
-"""In square grains."""
+_LEAST_RADIUS = 4.0
+"""Of a loose piece, in grains. Its area would not do, since a stretch of a thin rail has little."""
 _WIDEST_OPENING = 0.1
 """As a share of its area: a piece with a smaller opening counts as closed."""
 
@@ -42,11 +42,11 @@ def without_crumbs(surface: Surface, eyes: np.ndarray) -> Surface:
     faces, firsts = surface.faces, surface.faces[:, 0]
     pieces = connected_components(surface.neighbours, directed=False)[1][firsts]
     vectors, corners = area_vectors(surface.vertices, faces), surface.vertices[firsts]
-    is_large = np.bincount(pieces, lengths(vectors) / surface.grains[firsts] ** 2) >= _SMALLEST_PIECE
-
+    grains = np.bincount(pieces, surface.grains[firsts]) / np.bincount(pieces)
     centres = sums_by(pieces, corners) / np.bincount(pieces)[:, None]
     offsets, radii = corners - centres[pieces], np.zeros(len(centres))
     np.maximum.at(radii, pieces, lengths(offsets))
+    is_large = radii >= _LEAST_RADIUS * grains
     is_closed = lengths(sums_by(pieces, vectors)) < _WIDEST_OPENING * np.bincount(pieces, lengths(vectors))
     is_bubble = is_closed & (np.bincount(pieces, dot(offsets, vectors)) < 0) & (KDTree(eyes).query(centres)[0] > radii)
     return surface.with_faces(faces[(is_large & ~is_bubble)[pieces]])
