@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 from plumbsplat.lidar.scans import lengths
 from plumbsplat.mesh.depths import GRAIN_STEPS, DepthMap
@@ -14,6 +15,8 @@ from plumbsplat.splats.packing import to_bytes
 _GROUP = 32
 """So many leaves in a row are passed over together by a view that has no say on them."""
 _GROUPS_AT_ONCE = 1024
+_TILE = 12
+"""In pixels: a group that is no larger, and behind all the tiles round it, is hidden."""
 _FARTHEST = 3.0
 """A view has no vote on a leaf that is narrower than its pixels by more than this."""
 _RESOLVED = 1.2
@@ -74,6 +77,7 @@ def fuse(
         on_progress(done / len(maps))
         view = maps[index]
         groups = _in_reach(view, middles, radii, widest_pixels)
+        groups = groups[~_is_hidden(view, middles[groups], radii[groups] + 4 * widest[groups])]
         parts = [groups[part] for part in stretches(len(groups), _GROUPS_AT_ONCE)]
         in_parallel(partial(add, view, _pixel_table(view)), parts)
 
@@ -105,6 +109,17 @@ def _in_reach(view: DepthMap, middles: np.ndarray, radii: np.ndarray, widest_pix
     off_axis = np.arccos((offsets @ camera.rotation[:, 2].astype(np.float32) / ranges).clip(-1, 1))
     in_cone = off_axis - np.arcsin(np.minimum(radii / ranges, 1)) < np.radians(camera.lens.usable_degrees + 1)
     return near[in_cone | (ranges < radii)]
+
+
+def _is_hidden(view: DepthMap, middles: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """Tell which small spheres lie wholly behind what a view sees round them."""
+    camera = view.camera
+    rows, columns = (np.arange(0, side, _TILE) for side in view.depth.shape)
+    farthest = maximum_filter(np.maximum.reduceat(np.maximum.reduceat(view.depth, rows), columns, axis=1), 3)
+    pixels, is_seen = camera.sees(middles)
+    x, y = (pixels.T * is_seen).astype(int) // _TILE
+    ranges = lengths(middles - camera.position.astype(np.float32))
+    return is_seen & (radii * camera.lens.focal < _TILE * ranges) & (ranges - radii > 1.1 * farthest[y, x])
 
 
 def _pixel_table(view: DepthMap) -> np.ndarray:
