@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_solve_banded, cholesky_banded
+from scipy.ndimage import uniform_filter1d
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.transform import Rotation
 
@@ -23,6 +24,10 @@ _TURN_ERROR, _TURN_ERROR_PER_METRE, _TURN_ERROR_PER_RADIAN = 0.001, 0.002, 0.02
 # Every stretch of so many metres is held, weakly, within so many metres of where it was given. A long path without
 # loops would otherwise take on the scans' own drift, and leave the place that GNSS gave it.
 _HELD_STRETCH, _HELD_WITHIN = 10.0, 0.5
+_STEADY_KNOTS = 21  # over which it is measured how steadily the platform moves
+_MIN_SWERVE = np.repeat([1e-4, 1e-3], 3)  # radians and metres, for a given path that is perfectly steady
+_SELDOM_FACED = 0.05  # the mean square of the normals along a direction; it is a third if they face all ways alike
+_SLIGHT_LEAN = 0.2  # of a normal along such a direction
 _DAMPING = 1.0
 _BAND, _MOST_ITERATIONS = 60, 3000  # unknowns, six a knot; a long walk takes a few hundred iterations
 
@@ -42,6 +47,7 @@ def bend(
     terms = (
         _gap_terms(matches, times, slack, knots, places),
         _step_terms(poses, given_poses, float(slack.min())),
+        _swerve_terms(poses, given_poses, knots),
         _place_terms(places, given_poses[:, :3, 3]),
     )
     hessian = sum(
@@ -87,9 +93,23 @@ def _gap_terms(matches: Matches, times: np.ndarray, slack: np.ndarray, knots: np
     which, shares = np.hstack([first, second]), np.hstack([first_shares, -second_shares])
     deviations = np.hypot(matches.deviations, slack / OUTLYING)
     scales = 1 / (1 + (matches.gaps / (OUTLYING * deviations)) ** 2) / deviations  # Geman and McClure's loss
-    normals = (scales[:, None] * shares)[..., None] * matches.normals[:, None]
+    normals = (scales[:, None] * shares)[..., None] * _firm_normals(matches.normals, first[:, 0])[:, None]
     blocks = np.concatenate([np.cross(matches.middles[:, None] - places[which], normals), normals], axis=2)
     return _jacobian(blocks[:, :, None], which, len(knots)), scales * matches.gaps
+
+
+def _firm_normals(normals: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Take from the normals (M, 3) their slight leans along any direction that few in their group (M,) face.
+
+    Such a lean comes from the LiDAR's noise and rings, which travel with it. Thousands of them on an open road would
+    outweigh the odometry, and shorten the path.
+    """
+    moments = np.zeros((groups.max() + 1, 3, 3))
+    np.add.at(moments, groups, normals[:, :, None] * normals[:, None] / np.bincount(groups)[groups, None, None])
+    faced, axes = np.linalg.eigh(moments)
+    leans = np.vecdot(axes[groups].mT, normals[:, None])
+    leans[(faced[groups] < _SELDOM_FACED) & (np.abs(leans) < _SLIGHT_LEAN)] = 0
+    return np.vecdot(axes[groups], leans[:, None])
 
 
 def _step_terms(poses: np.ndarray, given: np.ndarray, slack: float) -> Terms:
@@ -109,6 +129,37 @@ def _step_terms(poses: np.ndarray, given: np.ndarray, slack: float) -> Terms:
     blocks[:, 0, 3:, :3] = np.cross(np.eye(3), steps[:, None])
     which = np.arange(len(steps))[:, None] + [0, 1]
     return _jacobian(scales[:, None, :, None] * blocks, which, len(poses)), scales.ravel() * errors.ravel()
+
+
+def _swerve_terms(poses: np.ndarray, given: np.ndarray, knots: np.ndarray) -> Terms:
+    """Keep the path about as steady as the given one is nearby, along and about each of the sensor's axes.
+
+    The given path swerves by the platform's motion and by its own errors, so the true one hardly swerves more. That
+    leaves a shaking hand free, and holds a car's heading where the scans show little but the road.
+    """
+    seconds = np.diff(knots)
+    share = seconds[1:] / (seconds[:-1] + seconds[1:])
+    weights = np.column_stack([share, -np.ones_like(share), 1 - share])
+    usual = uniform_filter1d(_swerves(given, share) ** 2, _STEADY_KNOTS, axis=0)
+    deviations = np.sqrt(usual + _MIN_SWERVE**2)
+    swerves = _swerves(poses, share)
+    scales = 1 / np.hypot(deviations, swerves / OUTLYING)  # Cauchy's loss
+    axes = np.kron(np.eye(2), poses[1:-1, :3, :3].mT)
+    blocks = weights[:, :, None, None] * axes[:, None]
+    blocks[:, 1, 3:, :3] = np.cross(np.eye(3), swerves[:, None, 3:]) @ axes[:, :3, :3]
+    which = np.arange(len(share))[:, None] + [0, 1, 2]
+    return _jacobian(scales[:, None, :, None] * blocks, which, len(knots)), (scales * swerves).ravel()
+
+
+def _swerves(poses: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """Return the turn and the shift (K - 2, 6), in its own axes, from each inner pose to a blend of its neighbours.
+
+    The earlier neighbour has that `share` (K - 2,) of the blend, as it would in a steady motion.
+    """
+    neighbours = np.linalg.solve(poses[1:-1], np.stack([poses[:-2], poses[2:]])).reshape(-1, 4, 4)
+    turns = Rotation.from_matrix(neighbours[:, :3, :3]).as_rotvec()
+    before, after = np.split(np.hstack([turns, neighbours[:, :3, 3]]), 2)
+    return share[:, None] * before + (1 - share[:, None]) * after
 
 
 def _place_terms(places: np.ndarray, given: np.ndarray) -> Terms:
