@@ -28,8 +28,8 @@ HERE = Path(__file__).parents[1]
 def time_step_and_render(folder: str, gaussians: int, steps: int) -> dict[str, float]:
     """Milliseconds, at full size with every default part of a step, on the demo's photos and true points."""
     capture = replace(plumbsplat.load_capture(folder), points=pickle.loads(Path(folder, "points.pickle").read_bytes()))
-    # The count is reached by the first two densifications, and nothing is pruned after.
-    growth = {"max_gaussians": gaussians, "seed_share": 0.33, "densify_until": 0.01, "densifications": 1}
+    # The count is reached by two densifications in the first fifth of the steps, and nothing is pruned after.
+    growth = {"max_gaussians": gaussians, "seed_share": 0.33, "densify_until": 0.2, "densifications": 2}
     settings = plumbsplat.Settings(**growth, coarse_until=(), min_opacity=0, min_weight=0)
     scene = plumbsplat.reconstruct(capture, steps=steps, lidar=False, settings=settings, device="cpu", quiet=True)
     seconds = []

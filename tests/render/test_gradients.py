@@ -149,6 +149,6 @@ def test_two_frames_that_share_a_workspace_each_keep_their_own_backward_pass():
     for frame in (*frames, frames[0]):  # the first one twice
         grad_outputs = random_outputs(rng, frame.rays.bundle.count)
         for ours, alone in zip(
-            backward(frame, grad_outputs), gradients(splats, *frame.rays, grad_outputs), strict=True
+            backward(frame, grad_outputs), gradients(splats, *frame.rays[:2], grad_outputs), strict=True
         ):
             assert np.linalg.norm(ours - alone) < 1e-5 * np.linalg.norm(alone)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import logit
 
-from plumbsplat.points import Rows, fit_planes, one_per_cell
+from plumbsplat.points import Rows, fit_planes, one_per_cell, random_subset
 from plumbsplat.render import Gaussians, upload_gaussians
 from plumbsplat.sensors import Camera, pixel_sizes
 from plumbsplat.splats import SH_DC, Splats
@@ -36,6 +36,11 @@ class Seeds(Rows):
     """Whether it lies on the laser's surface or on one of stereo's planes."""
     colours: np.ndarray
 
+    def at_most(self, count: int) -> "Seeds":
+        """Some of them, widened to cover what all did."""
+        some = self.take(random_subset(np.arange(len(self.spacing)), count))
+        return replace(some, spacing=some.spacing * np.sqrt(len(self.spacing) / len(some.spacing)))
+
     def splats(self) -> Splats:
         return Splats(
             positions=self.positions,
@@ -54,14 +59,14 @@ def find_seeds(
     count: int,
     rng: np.random.Generator,
 ) -> Seeds:
-    """At most `count` from pixels with detail, as many from sparse points, and what covers planes and scans."""
+    """At most `count` from pixels with detail, twice that from sparse points, and what covers planes and scans."""
     pixels, points = pixels.take(rng.permutation(len(pixels.kinds))), rng.permutation(points)
     is_bare, tree = pixels.kinds == Kind.BARE_PLANE, KDTree(pixels.points, balanced_tree=False)
     detailed, bare = pixels.take(np.flatnonzero(~is_bare)[:count]), pixels.take(is_bare)
-    positions = np.concatenate([detailed.points, points[:count]])
-    normals = np.concatenate([detailed.normals, np.zeros_like(points[:count])])
+    positions = np.concatenate([detailed.points, points[: 2 * count]])
+    normals = np.concatenate([detailed.normals, np.zeros_like(points[: 2 * count])])
     # The model's own colours are not used: withheld photos went into them, and some tools leave them black.
-    colours = np.concatenate([detailed.colours, pixels.colours[tree.query(points[:count], eps=0.5)[1]]])
+    colours = np.concatenate([detailed.colours, pixels.colours[tree.query(points[: 2 * count], eps=0.5)[1]]])
     is_matched = np.pad(detailed.kinds != Kind.GUESSED, (0, len(positions) - len(detailed.kinds)))
     seeds = _guessed(positions, normals, colours, is_matched, points, pixel_sizes(cameras, positions))
     seeds = Seeds.joined([seeds, _thinned(_sure(bare.points, bare.normals, 0.0, 0.0, bare.colours), cameras)])

@@ -40,6 +40,8 @@ _RAYS_A_LOOK, _FEWEST_LOOKS = 600_000, 24
 _PIXELS_A_LOOK, _FEWEST_PIXELS = 1500, 60_000
 _USUAL_DETAIL, _LEAST_DETAIL = 0.65, 0.5
 """The budget suits photos in which the first share of the pixels has detail."""
+_MOST_OF_LIMIT = 0.8
+"""All seeds together are at most this share of `max_gaussians`."""
 _MOST_SEEDED = 0.4
 """The share of the run's final count that may be seeded from pixels."""
 _FEWEST_SEEDS, _MOST_SEEDS = 4, 200_000
@@ -89,6 +91,8 @@ def start(
     if np.count_nonzero(is_solid := ~sky.shows_in(found.pixels)) >= _FEWEST_SEEDS:
         found = replace(found, pixels=found.pixels.take(is_solid))
     seeds = find_seeds(found.pixels, dataset.points, surface, cameras, count, rng)
+    if settings.max_gaussians:
+        seeds = seeds.at_most(int(_MOST_OF_LIMIT * settings.max_gaussians) + 1)
 
     refiner = None
     if settings.refine_until > settings.refine_from:
