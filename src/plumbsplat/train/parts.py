@@ -65,6 +65,8 @@ class Batch:
     moves: bool = True
     """Whether Adam is to heed the gradients for positions, and the next for rotations."""
     turns: bool = True
+    fades: bool = False
+    """Whether the opacities of the Gaussians that it hits are to fall a little."""
     shrink: float = 1.0
     """How many times smaller than its own size a photo is."""
 

@@ -39,7 +39,8 @@ _RAYS_A_LOOK, _FEWEST_LOOKS = 600_000, 24
 """Stereo looks at one photo for so many of the run's rays."""
 _PIXELS_A_LOOK, _FEWEST_PIXELS = 1500, 60_000
 _USUAL_DETAIL, _LEAST_DETAIL = 0.65, 0.5
-"""The budget suits photos in which the first share of the pixels has detail."""
+"""The budget suits photos in which the first share of the pixels has detail. It falls with the square of
+that share, since bare photos are quick to trace and so raise the count of rays."""
 _MOST_OF_LIMIT = 0.8
 """All seeds together are at most this share of `max_gaussians`."""
 _MOST_SEEDED = 0.4
@@ -86,7 +87,7 @@ def start(
     count = _seed_count(cameras, settings, rays)
     up = estimate_up(cameras, dataset.points).direction if dataset.up is None else dataset.up
     found = _survey(dataset, count, rays, up, rng)
-    detail = min(np.mean(found.pixels.kinds < Kind.BARE_PLANE).item() / _USUAL_DETAIL, 1)
+    detail = min(np.mean(found.pixels.kinds < Kind.BARE_PLANE).item() / _USUAL_DETAIL, 1) ** 2
     sky = find_sky(found.pixels, up, max(camera.lens.focal for camera in cameras))
     if np.count_nonzero(is_solid := ~sky.shows_in(found.pixels)) >= _FEWEST_SEEDS:
         found = replace(found, pixels=found.pixels.take(is_solid))

@@ -36,7 +36,6 @@ from plumbsplat.train.settings import Settings
 
 FILTER_PIXELS = 0.2**0.5
 """The 3D filter's standard deviation, in pixels of the view that sees a Gaussian most finely."""
-_FADING_UNTIL = 0.8
 _PIXELS_A_TURN = 5
 """About how far a unit of a quaternion moves a Gaussian's edge."""
 _REFERENCE_FOCAL, _MOST_HASTE = 100, 4
@@ -111,7 +110,7 @@ class GaussianAdam:
             beta1=settings.beta1,
             beta2=settings.beta2,
             flattening=settings.flattening,
-            fading=settings.fading * (progress < _FADING_UNTIL),
+            fading=settings.fading * batch.fades,
             widest=settings.widest * self._focal / FILTER_PIXELS,
         )
         _step(self._model.gaussians, update.gradients, _Moments(*(table.array for table in self._tables)), rules)

@@ -21,6 +21,9 @@ from plumbsplat.train.sources.views import PhotoCache
 
 _GOLDEN = 0.618034
 """Its multiples spread any share of the steps evenly, and in step with no other cycle."""
+_FADING_STEPS, _FADING_PASSES, _FADING_UNTIL = 600, 6, 0.8
+"""Opacities fade for so many steps or looks at each photo, and never past this progress. That is enough to remove
+needless seeds. Any longer, and surfaces turn into many faint layers."""
 _ROUGH_TRANSMITTANCE, _ROUGH_ALPHA = 4, 0.02
 """For most of a run, rays end at this multiple of the usual light and skip fainter hits, which is faster."""
 
@@ -62,10 +65,13 @@ class PhotoSource:
         as_viewers_do = step * _GOLDEN % 1 < self._settings.viewer_share and all(
             loss.allows_viewer_order for loss in due
         )
+        fades = progress < _FADING_UNTIL and step < max(_FADING_STEPS, _FADING_PASSES * len(self))
         if not as_viewers_do or any(loss.detail > Detail.COLOUR for loss in due):
-            yield self._batch(index, progress, due, by_centre=False)
+            yield self._batch(index, progress, due, by_centre=False, fades=fades)
         if as_viewers_do:
-            yield self._batch(index, progress, [loss for loss in due if loss.detail <= Detail.COLOUR], by_centre=True)
+            yield self._batch(
+                index, progress, [loss for loss in due if loss.detail <= Detail.COLOUR], by_centre=True, fades=fades
+            )
 
     def plain_batch(self, index: int, progress: float) -> PhotoBatch:
         """A photo with its geometry and no losses, to look at."""
@@ -73,7 +79,9 @@ class PhotoSource:
         self.rays = rays
         return replace(batch, options=replace(batch.options, detail=Detail.GEOMETRY))
 
-    def _batch(self, index: int, progress: float, losses: Sequence[Loss], *, by_centre: bool) -> PhotoBatch:
+    def _batch(
+        self, index: int, progress: float, losses: Sequence[Loss], *, by_centre: bool, fades: bool = False
+    ) -> PhotoBatch:
         settings = self._settings
         loaded = self._cache.load(index, 2 ** sum(progress < end for end in settings.coarse_until))
         camera = self.refiner.camera(index) if self.refiner else self.photos[index].camera
@@ -96,6 +104,7 @@ class PhotoSource:
             to_rays=bool(self.refiner and self.refiner.is_due(progress) and not by_centre),
             moves=not by_centre,  # or surfaces would bend to suit that order
             turns=not by_centre,
+            fades=fades,
             shrink=loaded.shrink,
             index=index,
             optics=loaded.optics,
