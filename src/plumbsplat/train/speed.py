@@ -16,7 +16,7 @@ _LONG_ENOUGH = 0.005
 """Seconds. A shorter pass would time the launches rather than the device, so a larger picture is tried."""
 _PIXELS_PER_GAUSSIAN, _SCALE_PIXELS = 6, 2.0
 """A wall of these has about as many hits a ray as a trained scene."""
-_WHOLE_STEP = 1.0
+_WHOLE_STEP = 1.35
 """A training step on a real capture takes about so many times as long as the wall's two passes."""
 
 
