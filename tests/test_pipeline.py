@@ -11,6 +11,7 @@ import reference
 import trimesh
 from PIL import Image
 from scenes import LENSES, photograph, psnr, unit
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import plumbsplat
@@ -193,7 +194,7 @@ def test_a_model_without_points_trains_and_keeps_to_its_budget_and_time(small_ca
 def test_a_short_training_and_its_mesh_agree_between_cpu_and_gpu(gpu_name, tmp_path):
     from plumbsplat.demo import make_capture
 
-    world, scores = make_capture(tmp_path, size=64, stops=8), []
+    world, scores, samples = make_capture(tmp_path, size=64, stops=8), [], []
     for device in (gpu_name, "cpu"):
         scene = reconstruct(
             tmp_path,
@@ -203,9 +204,13 @@ def test_a_short_training_and_its_mesh_agree_between_cpu_and_gpu(gpu_name, tmp_p
             settings=Settings(max_gaussians=2000),
             quiet=True,
         )
-        scores.append((held_out_psnr(world, scene), scene.metrics["range_within_10cm"], len(scene.mesh().faces)))
+        # The count of triangles follows every bump that decimation keeps, so the surfaces themselves are compared.
+        surface = trimesh.Trimesh((mesh := scene.mesh()).vertices + mesh.origin, mesh.faces)
+        samples.append(trimesh.sample.sample_surface(surface, 200_000, seed=0)[0])
+        scores.append((held_out_psnr(world, scene), scene.metrics["range_within_10cm"], surface.area))
     assert scores[0][0] > 16
     assert scores[0] == pytest.approx(scores[1], rel=0.1)
+    assert np.median(KDTree(samples[0]).query(samples[1][:5000])[0]) < 0.1
 
 
 @pytest.mark.parametrize("name", ["panoramas", "square", "fox"])

@@ -1,5 +1,6 @@
 """The optimiser, the 3D filter and densification."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -43,12 +44,13 @@ def test_adam_is_the_textbooks_and_counts_only_the_steps_a_gaussian_was_hit_in()
     expected, (mean, square, steps) = np.float64(splats.opacity_logits), np.zeros((3, 100))
     for _ in range(12):
         rows, hit = rng.normal(size=(100, Column.WIDTH)), rng.random(100) < 0.5
-        adam.step(given(rows, hit))
+        fades = bool(rng.integers(2))
+        adam.step(given(rows, hit)._replace(batch=replace(BATCH, fades=fades)))
         gradient, steps[hit] = rows[hit, Column.OPACITY_LOGIT], steps[hit] + 1
         mean[hit] += (1 - settings.beta1) * (gradient - mean[hit])
         square[hit] += (1 - settings.beta2) * (gradient**2 - square[hit])
         unbiased = mean[hit] / (1 - settings.beta1 ** steps[hit]), square[hit] / (1 - settings.beta2 ** steps[hit])
-        expected[hit] -= settings.opacity_rate * (unbiased[0] / np.sqrt(unbiased[1]) + settings.fading)
+        expected[hit] -= settings.opacity_rate * (unbiased[0] / np.sqrt(unbiased[1]) + fades * settings.fading)
     np.testing.assert_allclose(model.gaussians.read("opacity_logits")[:, 0], expected, atol=1e-5)
 
 
