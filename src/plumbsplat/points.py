@@ -29,6 +29,11 @@ def random_subset(points: np.ndarray, count: int) -> np.ndarray:
     return points[np.sort(np.random.default_rng(0).choice(len(points), count, replace=False, shuffle=False))]
 
 
+def scattered_order(count: int) -> np.ndarray:
+    """Order the indices below `count` by multiples of the golden ratio, so that successive ones lie far apart."""
+    return np.argsort(np.arange(count) * 0.618034 % 1)
+
+
 def cell_keys(points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Hash the voxel of each point (N, 3), in a grid whose size is within a fifth of that point's `sizes` (N,)."""
     levels = np.round(2 * np.log2(sizes))

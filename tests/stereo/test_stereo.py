@@ -13,7 +13,7 @@ from plumbsplat.capture import Photo
 from plumbsplat.device import use_device
 from plumbsplat.sensors import Circle
 from plumbsplat.stereo import Kind, survey
-from plumbsplat.stereo.evidence import Evidence
+from plumbsplat.stereo.evidence import Observations
 from plumbsplat.stereo.facets import find_facets
 from plumbsplat.stereo.planes import find_planes
 
@@ -102,7 +102,9 @@ def test_a_wall_is_found_at_any_place_and_scale_and_its_doorway_stays_open(seed)
     def placed(places):
         return scale * (turn.apply(places) + 5)
 
-    evidence = Evidence(placed(points), placed(eyes), np.full(6000, 0.01 * scale), np.ones(6000, bool)).take(is_kept)
+    evidence = Observations(placed(points), placed(eyes), np.full(6000, 0.01 * scale), np.ones(6000, bool)).take(
+        is_kept
+    )
     up = turn.apply(UP)
     wall = find_facets(find_planes(evidence, up, rng), evidence, up)[0]
     origins, targets = placed([[0, -2.0, 1.5]] * 2), placed([[2, 0, 1.5], [0, 0, 1]])

@@ -22,6 +22,7 @@ from plumbsplat.device.simd import (
     load3,
     part_of,
     peek,
+    peek3,
     piece_count,
     place,
     store3,
@@ -202,16 +203,11 @@ def _shared_backward(
     for sample in range(_samples(32 * isp.shading.grid.packets, of_rays)):
         ray = sample * of_rays.every + of_rays.first
         packet, lane = ray >> 5, ray & 31
-        gradient, arriving = scaled(_peek3(grad_light, packet, lane), of_rays.every), _peek3(light.colour, packet, lane)
-        add_scaled(arriving, _peek3(light.behind, packet, lane), 1 - peek(light.opacity, packet, lane))
+        gradient, arriving = scaled(peek3(grad_light, packet, lane), of_rays.every), peek3(light.colour, packet, lane)
+        add_scaled(arriving, peek3(light.behind, packet, lane), 1 - peek(light.opacity, packet, lane))
         add_shading_gradient(isp.shading, packet, lane, product(gradient, arriving), out, at)
 
 
 @qd.func
 def _samples(count: Value, sampling: _Sampling) -> Value:
     return (count - sampling.first + sampling.every - 1) // sampling.every
-
-
-@qd.func
-def _peek3(array: Lanes, packet: Value, lane: Value) -> Value:
-    return [peek(array, 3 * packet + c, lane) for c in qd.static(range(3))]

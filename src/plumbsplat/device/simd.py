@@ -293,3 +293,9 @@ def shifted_down(array: Lanes, blocks: Static, part: Value, step: Static) -> Val
     else:
         lane = part + 8 * rows
         return array[32 * qd.select(lane < 32, blocks[upper], blocks[upper + 1]) + (lane & 31)]
+
+
+@qd.func
+def peek3(array: Lanes, block: Value, lane: Value) -> Value:
+    """One lane's three columns in an array of (blocks, 3, 32)."""
+    return [peek(array, 3 * block + c, lane) for c in qd.static(range(3))]

@@ -10,6 +10,7 @@ from scipy.ndimage import maximum_filter
 from plumbsplat.lidar.scans import lengths
 from plumbsplat.mesh.depths import GRAIN_STEPS, DepthMap
 from plumbsplat.mesh.parallel import in_parallel, stretches
+from plumbsplat.points import scattered_order
 from plumbsplat.splats.packing import to_bytes
 
 _GROUP = 32
@@ -73,7 +74,7 @@ def fuse(
         widest_pixels[groups] = widest[groups] / enough
 
     # Far-apart views come first, so that each leaf soon has a near one.
-    for done, index in enumerate(np.argsort(np.arange(len(maps)) * 0.618034 % 1)):
+    for done, index in enumerate(scattered_order(len(maps))):
         on_progress(done / len(maps))
         view = maps[index]
         groups = _in_reach(view, middles, radii, widest_pixels)

@@ -21,7 +21,7 @@ _ACROSS = 0.35
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence(Rows):
+class Observations(Rows):
     """Points (N, 3) on surfaces, the `eyes` (N, 3) that saw them, and their `noise` (N,) as a standard deviation."""
 
     points: np.ndarray
@@ -34,7 +34,7 @@ class Evidence(Rows):
     def ranges(self) -> np.ndarray:
         return np.linalg.norm(self.points - self.eyes, axis=1)
 
-    def seen_near(self, positions: np.ndarray, most: int) -> "Evidence":
+    def seen_near(self, positions: np.ndarray, most: int) -> "Observations":
         """At most so many of the points that were seen from about these positions (V, 3)."""
         return self.take(random_subset(np.flatnonzero(KDTree(positions).query(self.eyes)[0] <= 2 * self.ranges), most))
 
@@ -48,14 +48,14 @@ class Evidence(Rows):
         return np.where(eyes > 6 * noise, points / noise, 99)
 
 
-def from_points(points: np.ndarray, positions: np.ndarray, noise: float = 0.0) -> Evidence:
+def from_points(points: np.ndarray, positions: np.ndarray, noise: float = 0.0) -> Observations:
     """Points (N, 3) that cameras at some of the `positions` (V, 3) saw."""
     ranges, nearest = KDTree(positions).query(points)
     deviations = np.full(len(points), noise) if noise else _SPARSE_NOISE * ranges + 1e-12
-    return Evidence(points, positions[nearest], deviations, np.zeros(len(points), bool))
+    return Observations(points, positions[nearest], deviations, np.zeros(len(points), bool))
 
 
-def from_scans(scans: Scans | None, positions: np.ndarray, most: int, rng: np.random.Generator) -> Evidence:
+def from_scans(scans: Scans | None, positions: np.ndarray, most: int, rng: np.random.Generator) -> Observations:
     """At most so many returns. Cameras at `positions` (V, 3) stand in for origins that are not known."""
     if not scans:
         return from_points(np.zeros((0, 3)), positions)
@@ -64,24 +64,26 @@ def from_scans(scans: Scans | None, positions: np.ndarray, most: int, rng: np.ra
     if not scans.has_origins:
         return from_points(points, positions, scans.noise)
     eyes = np.concatenate([sweep.origins[sweep.origin_of] for sweep in sweeps])
-    return Evidence(points, eyes, np.full(len(points), scans.noise), np.ones(len(points), bool))
+    return Observations(points, eyes, np.full(len(points), scans.noise), np.ones(len(points), bool))
 
 
-def with_matches(known: Evidence, cells: Cells, matches: Matches) -> Evidence:
+def with_matches(known: Observations, cells: Cells, matches: Matches) -> Observations:
     """With the matches that are precise enough, and with room for `RELIEF` in every point's noise."""
     is_precise = matches.is_near & (matches.noise < _MOST_NOISE * matches.ranges)
-    evidence = Evidence.joined([known, _along(cells, matches.ranges, matches.noise).take(is_precise)])
+    evidence = Observations.joined([known, _along(cells, matches.ranges, matches.noise).take(is_precise)])
     return replace(
         evidence, noise=np.hypot(evidence.noise, RELIEF * np.median(evidence.ranges) if is_precise.any() else 0)
     )
 
 
-def clearances(cells: Cells, matches: Matches) -> Evidence:
+def clearances(cells: Cells, matches: Matches) -> Observations:
     """Matches that are too far to measure still show that their rays are clear for a long way. No plane passes them."""
     is_vague = (matches.is_near | matches.is_far) & (matches.noise >= _MOST_NOISE * matches.ranges)
     least = matches.ranges / (1 + 3 * matches.noise / matches.ranges)
     return _along(cells, least, 1e-6 * least).take(is_vague)
 
 
-def _along(cells: Cells, ranges: np.ndarray, noise: np.ndarray) -> Evidence:
-    return Evidence(cells.origins + ranges[:, None] * cells.directions, cells.origins, noise, np.ones(len(cells), bool))
+def _along(cells: Cells, ranges: np.ndarray, noise: np.ndarray) -> Observations:
+    return Observations(
+        cells.origins + ranges[:, None] * cells.directions, cells.origins, noise, np.ones(len(cells), bool)
+    )

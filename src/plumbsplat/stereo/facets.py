@@ -13,7 +13,7 @@ from scipy import ndimage
 from scipy.linalg import solveh_banded
 from scipy.spatial import ConvexHull, Delaunay
 
-from plumbsplat.stereo.evidence import Evidence
+from plumbsplat.stereo.evidence import Observations
 
 _SIDE = 64
 _MARGIN = 0.4
@@ -66,7 +66,7 @@ class Facet:
         return ranges, is_framed
 
 
-def find_facets(planes: np.ndarray, evidence: Evidence, up: np.ndarray) -> list[Facet]:
+def find_facets(planes: np.ndarray, evidence: Observations, up: np.ndarray) -> list[Facet]:
     """Those of the planes (P, 4) that are solid somewhere. A point that suits two parallel planes takes the nearer."""
     heights, facets = evidence.heights(planes), []
     for plane, own in zip(planes, heights, strict=True):
@@ -76,7 +76,7 @@ def find_facets(planes: np.ndarray, evidence: Evidence, up: np.ndarray) -> list[
     return [facet for facet in facets if facet]
 
 
-def _facet(plane: np.ndarray, evidence: Evidence, heights: np.ndarray, up: np.ndarray) -> Facet | None:
+def _facet(plane: np.ndarray, evidence: Observations, heights: np.ndarray, up: np.ndarray) -> Facet | None:
     on_it = evidence.take(np.abs(heights) < _ON)
     if len(on_it.points) < _FEWEST_POINTS:
         return None

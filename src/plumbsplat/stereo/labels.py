@@ -10,7 +10,7 @@ from scipy.ndimage import distance_transform_edt
 from plumbsplat.points import random_subset
 from plumbsplat.stereo.cells import Cells, rows_towards
 from plumbsplat.stereo.charts import Charts
-from plumbsplat.stereo.evidence import RELIEF, Evidence, clearances, with_matches
+from plumbsplat.stereo.evidence import RELIEF, Observations, clearances, with_matches
 from plumbsplat.stereo.facets import Facet, find_facets
 from plumbsplat.stereo.patch_match import Matches
 from plumbsplat.stereo.planes import find_planes
@@ -48,14 +48,16 @@ def label_cells(
     charts: Charts,
     cells: Cells,
     matches: Matches,
-    known: Evidence,
+    known: Observations,
     up: np.ndarray,
     sky: SkyChoice,
     rng: np.random.Generator,
 ) -> Labels:
     """From the cells' matches, and from what was `known` before them."""
     evidence = with_matches(known, cells, matches)
-    facets = find_facets(find_planes(evidence, up, rng), Evidence.joined([evidence, clearances(cells, matches)]), up)
+    facets = find_facets(
+        find_planes(evidence, up, rng), Observations.joined([evidence, clearances(cells, matches)]), up
+    )
     if sky != "no":
         facets = [each for each in facets if not is_false_lid(each, cells, evidence, up, is_outdoors=sky == "yes")]
     facet_of, planes, is_spanned = _first_facets(facets, cells)

@@ -6,7 +6,7 @@ Only level and upright planes are kept. Any two parallel edges span a plane, and
 import numpy as np
 
 from plumbsplat.points import fit_planes, one_per_cell, random_subset
-from plumbsplat.stereo.evidence import Evidence
+from plumbsplat.stereo.evidence import Observations
 
 _MOST_POINTS, _MOST_PLANES = 12_000, 40
 _THINNING = 0.02
@@ -19,7 +19,7 @@ _MOST_WALLS, _OFFSETS = 5, 1500
 """The directions of so many walls, and those square to them, are tried at so many offsets."""
 
 
-def find_planes(evidence: Evidence, up: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def find_planes(evidence: Observations, up: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(P, 4), the best first: each a unit normal towards the eyes, and the offset that makes it zero on the plane."""
     evidence = evidence.take(np.argsort(evidence.noise))
     sizes = _THINNING * evidence.ranges + 1e-9
@@ -33,7 +33,7 @@ def find_planes(evidence: Evidence, up: np.ndarray, rng: np.random.Generator) ->
     return _choose(evidence, _aligned_planes(evidence, up, walls[:, :3]))
 
 
-def _local_planes(evidence: Evidence, rng: np.random.Generator) -> np.ndarray:
+def _local_planes(evidence: Observations, rng: np.random.Generator) -> np.ndarray:
     """Through the points round random ones, where those are flat."""
     trials = []
     for neighbours in _NEIGHBOURS:
@@ -46,7 +46,7 @@ def _local_planes(evidence: Evidence, rng: np.random.Generator) -> np.ndarray:
     return _refitted(evidence, _refitted(evidence, np.concatenate(trials), 3), 1.5)
 
 
-def _aligned_planes(evidence: Evidence, up: np.ndarray, walls: np.ndarray) -> np.ndarray:
+def _aligned_planes(evidence: Observations, up: np.ndarray, walls: np.ndarray) -> np.ndarray:
     """Level, or parallel or square to `walls` (W, 3), at the offsets where points crowd."""
     axes = [up]
     for along in np.cross(up, walls):
@@ -67,7 +67,7 @@ def _aligned_planes(evidence: Evidence, up: np.ndarray, walls: np.ndarray) -> np
     return np.concatenate(trials)
 
 
-def _choose(evidence: Evidence, trials: np.ndarray) -> np.ndarray:
+def _choose(evidence: Observations, trials: np.ndarray) -> np.ndarray:
     """The best trials in turn. A point counts once among nearly parallel planes, and less for each other."""
     found, votes = list[np.ndarray](), _ridge(evidence.heights(trials))
     while len(found) < _MOST_PLANES and len(trials):
@@ -83,7 +83,7 @@ def _choose(evidence: Evidence, trials: np.ndarray) -> np.ndarray:
     return np.reshape(found, (-1, 4))
 
 
-def _settled(evidence: Evidence, plane: np.ndarray) -> np.ndarray:
+def _settled(evidence: Observations, plane: np.ndarray) -> np.ndarray:
     """Fitted closely. It turns only if that is clearly better, since points in a row fit any plane through them."""
     turned, slid = plane[None], plane.copy()
     for width in (1.5, 1.2, 1.0, 1.0):
@@ -93,13 +93,13 @@ def _settled(evidence: Evidence, plane: np.ndarray) -> np.ndarray:
     return turned[0] if turned[0, :3] @ plane[:3] > _ALIGNED and turning > 1.05 * sliding else slid
 
 
-def _weights(evidence: Evidence, planes: np.ndarray, width: float) -> np.ndarray:
+def _weights(evidence: Observations, planes: np.ndarray, width: float) -> np.ndarray:
     """(..., N), which add up to 1 for each plane, of the points within about `width` deviations."""
     weights = (1 - (evidence.heights(planes) / (2.5 * width)) ** 2).clip(0) ** 2 / evidence.noise**2
     return weights / (weights.sum(axis=-1, keepdims=True) + 1e-300)
 
 
-def _refitted(evidence: Evidence, planes: np.ndarray, width: float) -> np.ndarray:
+def _refitted(evidence: Observations, planes: np.ndarray, width: float) -> np.ndarray:
     """One step of a robust fit of planes (P, 4)."""
     weights, points = _weights(evidence, planes, width), evidence.points
     centres, squares = weights @ points, weights @ (points[:, None] * points[..., None]).reshape(-1, 9)

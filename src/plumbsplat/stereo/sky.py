@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from plumbsplat.stereo.cells import Cells
-from plumbsplat.stereo.evidence import Evidence
+from plumbsplat.stereo.evidence import Observations
 from plumbsplat.stereo.facets import Facet
 
 SkyChoice: TypeAlias = Literal["auto", "yes", "no"]
@@ -55,7 +55,7 @@ def find_sky_cells(
     return cells.spread(is_sky, through=is_faint, steps=_GROWTH)
 
 
-def is_false_lid(facet: Facet, cells: Cells, evidence: Evidence, up: np.ndarray, *, is_outdoors: bool) -> bool:
+def is_false_lid(facet: Facet, cells: Cells, evidence: Observations, up: np.ndarray, *, is_outdoors: bool) -> bool:
     """Whether a facet is only the sky between eaves of one height.
 
     Eaves stand on walls, whereas a ceiling has lamps with nothing under them. With no lamp, its colour decides.

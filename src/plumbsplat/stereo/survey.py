@@ -10,7 +10,7 @@ from plumbsplat.capture import Photo
 from plumbsplat.lidar import Scans
 from plumbsplat.stereo.cells import find_cells, greys_of
 from plumbsplat.stereo.charts import read_charts
-from plumbsplat.stereo.evidence import Evidence, from_points, from_scans
+from plumbsplat.stereo.evidence import Observations, from_points, from_scans
 from plumbsplat.stereo.facets import Facet
 from plumbsplat.stereo.labels import label_cells
 from plumbsplat.stereo.patch_match import patch_match
@@ -51,7 +51,7 @@ def survey(
     parts, floors = [], []
     for group in groups:
         charts = read_charts(group)
-        known = Evidence.joined(
+        known = Observations.joined(
             [beams.seen_near(charts.positions, _MOST_RETURNS), sparse.seen_near(charts.positions, _MOST_POINTS)]
         )
         greys = greys_of(charts)

@@ -14,6 +14,7 @@ from scipy.ndimage import distance_transform_edt, minimum_filter
 from plumbsplat.device import Floats, Pool, Vectors, download, exclusive, kernel, upload, vectors
 from plumbsplat.device.simd import Value, bilinear_at, bilinear_cell
 from plumbsplat.device.teams import in_chunks
+from plumbsplat.points import scattered_order
 from plumbsplat.render.sphere import grid_directions, unfold
 from plumbsplat.scene import Scene
 from plumbsplat.sensors import Camera, Lens
@@ -69,7 +70,7 @@ def paint(
     with exclusive:
         surface = _Surface(_as_fours(points), _as_fours(normals), _FOURS(4 * len(points)), len(points))
         # Far-apart views come first, so that most points soon have a near one and can skip the distant ones.
-        for camera in (cameras[index] for index in np.argsort(np.arange(len(cameras)) * 0.618034 % 1)):
+        for camera in (cameras[index] for index in scattered_order(len(cameras))):
             traced, lens = ideal.render(Camera(camera.name, camera.lens, camera.world_from_camera)), camera.lens
             side = max(lens.width, lens.height, 2)
             pixels = np.full((side, side, 4), _FAR * texel, np.float32)

@@ -8,7 +8,7 @@ from scipy.ndimage import distance_transform_edt, uniform_filter
 
 from plumbsplat.appearance import Background, Picture, PictureGradients, upload_background
 from plumbsplat.device import Floats, Lanes, Vectors, download, kernel, upload, vectors
-from plumbsplat.device.simd import bilinear_at, bilinear_cell, peek
+from plumbsplat.device.simd import bilinear_at, bilinear_cell, peek, peek3
 from plumbsplat.device.teams import in_chunks
 from plumbsplat.render.algebra import times_transposed
 from plumbsplat.render.sphere import resampled, unfold
@@ -84,9 +84,7 @@ def _descend(
         clear, last = 1 - peek(opacity, packet, lane), background.side - 1
         if clear > 0.5:
             rotation = [[poses[3 * i + j] for j in qd.static(range(3))] for i in qd.static(range(3))]
-            x, y = unfold(
-                times_transposed(rotation, [peek(directions, 3 * packet + c, lane) for c in qd.static(range(3))])
-            )
+            x, y = unfold(times_transposed(rotation, peek3(directions, packet, lane)))
             if bilinear_at(openness, Openness.SIDE, x * (Openness.SIDE - 1), y * (Openness.SIDE - 1))[0] > 0.5:
                 nodes, weights = bilinear_cell(x * last, y * last, background.side)
                 for c in range(3):
